@@ -1,0 +1,32 @@
+"""A model zoo for person re-identification. The names are imported on first use, so importing this is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reid_zoo.evaluation.ranking import Scores, score
+    from reid_zoo.models.base import ReIDModel
+    from reid_zoo.zoo.catalogue import list_models, load
+    from reid_zoo.zoo.evaluation import evaluate
+
+__version__ = "0.1.0"
+__all__ = ["ReIDModel", "Scores", "evaluate", "list_models", "load", "score"]
+
+_HOMES = {
+    "ReIDModel": "models.base",
+    "Scores": "evaluation.ranking",
+    "evaluate": "zoo.evaluation",
+    "list_models": "zoo.catalogue",
+    "load": "zoo.catalogue",
+    "score": "evaluation.ranking",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,63 @@
+"""Where the zoo keeps things, and how it writes them without leaving half a file."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+StrPath = str | os.PathLike[str]
+
+
+def user_zoo() -> Path:
+    """The folder of the user's own checkpoints."""
+    return Path(os.environ.get("REID_ZOO_HOME") or platformdirs.user_data_dir("reid_zoo")).expanduser()
+
+
+def cache_folder() -> Path:
+    """The folder of decoded and rendered images, all of which can be made again."""
+    return Path(os.environ.get("REID_ZOO_CACHE") or platformdirs.user_cache_dir("reid_zoo")).expanduser()
+
+
+def packaged(name: str) -> Path:
+    """The shipped `configs` or `checkpoints`: inside the package in a wheel, beside it in a checkout."""
+    inside = Path(__file__).parent / name
+    return inside if inside.is_dir() else Path(__file__).parent.parent / name
+
+
+def refuse_existing(target: Path) -> None:
+    """Raise unless `target` is free. An empty folder counts as free."""
+    if target.is_file() or (target.is_dir() and any(target.iterdir())):
+        raise FileExistsError(f"{target} already exists. Choose another name, or ask to overwrite it.")
+
+
+@contextmanager
+def atomic(target: StrPath, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a path at which to write a file or folder, which becomes `target` only if the block succeeds."""
+    target = Path(target).expanduser().resolve()
+    if not overwrite:
+        refuse_existing(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
+        draft = Path(scratch, target.name)
+        yield draft
+        if not overwrite:
+            refuse_existing(target)
+        if draft.is_dir() and target.is_dir():
+            _swap_folder(draft, target)
+        else:
+            draft.replace(target)
+
+
+def _swap_folder(draft: Path, target: Path) -> None:
+    # No system renames one folder over another, so the old one steps aside until the new one is in place.
+    old = target.rename(target.with_name(f"{draft.parent.name}-replaced"))
+    try:
+        draft.rename(target)
+    except OSError:
+        old.rename(target)
+        raise
+    shutil.rmtree(old)

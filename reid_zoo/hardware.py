@@ -1,0 +1,44 @@
+"""Choosing a device and a precision."""
+
+import os
+import platform
+
+import torch
+
+PRECISIONS = {
+    **dict.fromkeys(("float32", "fp32", "32"), torch.float32),
+    **dict.fromkeys(("bfloat16", "bf16"), torch.bfloat16),
+    **dict.fromkeys(("float16", "fp16", "16"), torch.float16),
+}
+
+
+def choose_device(device: str | torch.device | None) -> torch.device:
+    """The named device if it can be used; without a name, a CUDA GPU if there is one, else the CPU."""
+    try:
+        return torch.empty(0, device=device or ("cuda" if torch.cuda.is_available() else "cpu")).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"Cannot use the device {device!r}: {str(error).splitlines()[0]}") from error
+
+
+def choose_dtype(precision: str | torch.dtype) -> torch.dtype:
+    name = str(precision).removeprefix("torch.").removesuffix("-mixed").removesuffix("-true")
+    if name not in PRECISIONS:
+        raise ValueError(f"precision must be float32, bfloat16 or float16; got {precision!r}.")
+    return PRECISIONS[name]
+
+
+def training_precision(accelerator: str) -> str:
+    """Lightning's name for mixed precision where the hardware computes it natively. Emulating it is slower."""
+    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
+        return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+    if accelerator in ("auto", "cpu") and torch.cpu._is_avx512_bf16_supported():
+        return "bf16-mixed"
+    return "32-true"
+
+
+def describe(device: torch.device, processes: int) -> str:
+    if device.type == "cuda":
+        return f"{processes} x {torch.cuda.get_device_name(device)}"
+    if device.type == "cpu":
+        return f"{os.cpu_count()} {platform.machine()} CPU cores ({torch.backends.cpu.get_cpu_capability()})"
+    return f"{processes} x {device.type}"
