@@ -1,0 +1,85 @@
+"""Augmentation of whole batches, on whichever device holds them."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+
+ERASED_AREA = (0.02, 0.4)
+ERASED_LOG_ASPECT = (-1.2, 1.2)
+GREY = 127.5
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Random changes, drawn anew for each image.
+
+    Args:
+        flip: Chance of mirroring.
+        shift: Largest move, as a share of the height and of the width.
+        zoom: Largest change of scale, as a share.
+        brightness: Largest change of brightness, as a share.
+        contrast: Largest change of contrast, as a share.
+        erase: Chance of painting a rectangle grey.
+    """
+
+    flip: float = 0.5
+    shift: float = 0.05
+    zoom: float = 0.0
+    brightness: float = 0.0
+    contrast: float = 0.0
+    erase: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not 0 <= value <= 1:
+                raise ValueError(f"The augmentation's {name} must be between 0 and 1, not {value}.")
+
+    def __call__(self, images: torch.Tensor) -> torch.Tensor:
+        """Turn RGB uint8 (N, 3, H, W) into changed float32 images, still in [0, 255]."""
+        with torch.autocast(images.device.type, enabled=False):  # a half-precision grid is off by whole pixels
+            images = images.float()
+            images = self._erased(self._relit(warp(images, self.draw_geometry(images))))
+        return images.contiguous(memory_format=torch.channels_last)
+
+    def draw_geometry(self, images: torch.Tensor) -> torch.Tensor:
+        """An affine map (N, 2, 3) for each image, from output to input, in coordinates from -1 to 1."""
+        height, width = images.shape[2:]
+        scale = 1 + _uniform(images, -self.zoom, self.zoom)
+        mirror = torch.where(_uniform(images, 0, 1) < self.flip, -1, 1)
+        # Moves by whole pixels do not blur.
+        x, y = (2 * (_uniform(images, -self.shift, self.shift) * side).round() / side for side in (width, height))
+        zero = torch.zeros_like(x)
+        return torch.stack([scale * mirror, zero, x, zero, scale, y], dim=1).view(-1, 2, 3)
+
+    def _relit(self, images: torch.Tensor) -> torch.Tensor:
+        brightness = 1 + _uniform(images, -self.brightness, self.brightness)
+        contrast = 1 + _uniform(images, -self.contrast, self.contrast)
+        mean = images.mean(dim=(1, 2, 3), keepdim=True)
+        return torch.addcmul(mean * brightness * (1 - contrast), images, brightness * contrast).clamp_(0, 255)
+
+    def _erased(self, images: torch.Tensor) -> torch.Tensor:
+        if not self.erase:
+            return images
+        height, width = images.shape[2:]
+        area = _uniform(images, *ERASED_AREA) * height * width
+        aspect = _uniform(images, *ERASED_LOG_ASPECT).exp()
+        rows = _random_span(images, (area * aspect).sqrt(), height).transpose(2, 3)
+        columns = _random_span(images, (area / aspect).sqrt(), width)
+        return images.masked_fill_((_uniform(images, 0, 1) < self.erase) & rows & columns, GREY)
+
+
+def warp(images: torch.Tensor, geometry: torch.Tensor) -> torch.Tensor:
+    """Resample float images or masks (N, C, H, W) through affine maps, repeating the border."""
+    grid = F.affine_grid(geometry, list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+
+def _uniform(images: torch.Tensor, low: float, high: float) -> torch.Tensor:
+    return images.new_empty(len(images), 1, 1, 1).uniform_(low, high)
+
+
+def _random_span(images: torch.Tensor, length: torch.Tensor, side: int) -> torch.Tensor:
+    length = length.clamp(max=side)
+    offset = torch.arange(side, device=images.device) + 0.5 - _uniform(images, 0, 1) * (side - length)
+    return (offset >= 0) & (offset < length)

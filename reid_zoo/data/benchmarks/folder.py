@@ -1,0 +1,117 @@
+"""The user's own images, labelled by their folders or by a table."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from reid_zoo.data.images import find_images
+from reid_zoo.data.module import MIN_PEOPLE, ReIDDataModule
+from reid_zoo.data.samples import (
+    Sample,
+    Split,
+    all_against_all,
+    matchable_people,
+    partition,
+    people_in,
+    protocols_for,
+    shuffled,
+)
+from reid_zoo.data.table import read_table
+
+
+@dataclass(eq=False)
+class OwnData(ReIDDataModule):
+    """Divides labelled images by person into training and test people.
+
+    Args:
+        test_fraction: Share of the people kept for the test. 0 trains on all of them and 1 tests on all.
+    """
+
+    terms = "Private data; its owner sets the terms."
+
+    test_fraction: float = 0.3
+
+    @property
+    def location(self) -> Path:
+        if self.root is None:
+            raise ValueError(f"The {self.name} data needs a root: give --data.root to fit, or --root to evaluate.")
+        location = Path(self.root).expanduser()
+        if not location.exists():
+            raise FileNotFoundError(f"There is nothing at {location}.")
+        return location
+
+    @property
+    def source(self) -> str:
+        return hashlib.sha256(os.fsencode(self.location.resolve())).hexdigest()[:16]
+
+    def provenance(self) -> dict[str, Any]:
+        return super().provenance() | {"test_fraction": self.test_fraction}
+
+    def divided(self, samples: Sequence[Sample]) -> Split:
+        if not 0 <= self.test_fraction <= 1:
+            raise ValueError(f"test_fraction must be between 0 and 1, not {self.test_fraction}.")
+        if self.test_fraction == 0:
+            return Split(samples, [])
+        people, candidates = len(people_in(samples)), shuffled(matchable_people(samples), "test")
+        if len(candidates) < MIN_PEOPLE:
+            raise ValueError(
+                f"A test needs {MIN_PEOPLE} people each seen twice, by different cameras if there are several. "
+                f"{self.location} has {len(candidates)} among its {people}. test_fraction 0 trains without a test."
+            )
+        if self.test_fraction == 1:
+            return Split([], all_against_all(samples))
+        count = max(MIN_PEOPLE, min(round(people * self.test_fraction), people - MIN_PEOPLE))
+        test, train = partition(samples, candidates[:count])
+        return Split(train, all_against_all(test))
+
+
+class PeopleFolders(OwnData):
+    """root/<person>/[<camera>/[<track>/]]<image>"""
+
+    name = "folder"
+    layouts: ClassVar[tuple[tuple[str, ...], ...]] = (("person",), ("person", "camera"), ("person", "camera", "track"))
+
+    def list_splits(self) -> list[Split]:
+        paths = find_images(self.location)
+        folders = [Path(path).parts[len(self.location.parts) : -1] for path in paths]
+        layout = next((levels for levels in self.layouts if len(levels) == len(folders[0])), None)
+        for path, names in zip(paths, folders, strict=True):
+            if layout is None or len(names) != len(layout):
+                trees = " or ".join("/".join(f"<{level}>" for level in (*levels, "image")) for levels in self.layouts)
+                unlike = f", unlike {paths[0]}" if layout else ""
+                raise ValueError(f"{path} is {len(names)} folders deep{unlike}. Expected, throughout: {trees}.")
+        labels = (dict(zip(layout or (), names, strict=True)) for names in folders)
+        return [self.divided([self._sample(path, given) for path, given in zip(paths, labels, strict=True)])]
+
+    def _sample(self, path: str, labels: dict[str, str]) -> Sample:
+        return Sample(path, **labels)
+
+
+class CameraFolders(PeopleFolders):
+    """root/<camera>/<person>/[<track>/]<frame>. Without track folders, a person's frames in a camera are one track."""
+
+    name = "tracks"
+    layouts = (("camera", "person"), ("camera", "person", "track"))
+
+    def _sample(self, path: str, labels: dict[str, str]) -> Sample:
+        return Sample(path, **{"track": "1"} | labels)
+
+
+class LabelTable(OwnData):
+    """A CSV file with the columns path and person, and optionally camera, outfit, track and split."""
+
+    name = "table"
+
+    def list_splits(self) -> list[Split]:
+        parts = read_table(self.location)
+        if None in parts:
+            return [self.divided(parts[None])]
+        train, test, query, gallery = (parts.get(part, []) for part in ("train", "test", "query", "gallery"))
+        if bool(query) != bool(gallery) or (test and query):
+            raise ValueError(f"The split column of {self.location} must have either test, or both query and gallery.")
+        if both := set(people_in(train)) & set(people_in(test + query + gallery)):
+            raise ValueError(f"{self.location} puts {min(both)} among both the training and the test people.")
+        return [Split(train, all_against_all(test) if test else protocols_for(query, gallery) if query else [])]

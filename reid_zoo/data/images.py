@@ -1,0 +1,130 @@
+"""Finding images and turning them into uint8 batches. Training and inference share this one route."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+
+from reid_zoo.files import StrPath
+
+Size = tuple[int, int]  # height, width
+OneImage = StrPath | Image.Image | np.ndarray
+Images = OneImage | Iterable[OneImage] | torch.Tensor
+
+EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".avif", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
+EXPECTED = "Expected a folder, paths, PIL images, RGB uint8 arrays of shape (H, W, 3), or a uint8 (N, 3, H, W) tensor"
+
+log = logging.getLogger(__name__)
+
+
+def find_images(folder: StrPath) -> list[str]:
+    """Paths of all images in and below `folder`, sorted, without hidden files and folders."""
+    paths = sorted(_walk(os.fspath(folder), ancestors=frozenset()))
+    if not paths:
+        raise FileNotFoundError(f"There are no images in {folder}. Images end in {', '.join(EXTENSIONS)}.")
+    return paths
+
+
+def _walk(folder: str, ancestors: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real in ancestors:  # a link back up the tree
+        return
+    for entry in list(os.scandir(folder)):
+        if entry.name.startswith((".", "__MACOSX", "@eaDir")):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, ancestors | {real})
+        elif entry.name.lower().endswith(EXTENSIONS):
+            yield entry.path
+
+
+def as_list(images: Images) -> list[OneImage]:
+    """Bring every accepted form of input to a list of single images."""
+    if isinstance(images, str | os.PathLike):
+        path = Path(images).expanduser()
+        return list(find_images(path)) if path.is_dir() else [path]
+    if isinstance(images, torch.Tensor):
+        # A last axis of 3 could hold the colours as well as the second.
+        if images.dtype != torch.uint8 or images.ndim != 4 or images.shape[1] != 3 or images.shape[3] == 3:
+            raise ValueError(f"{EXPECTED}; got a {images.dtype} tensor of shape {tuple(images.shape)}.")
+        return list(images.permute(0, 2, 3, 1).cpu().numpy())
+    if isinstance(images, Image.Image) or (isinstance(images, np.ndarray) and images.ndim in (2, 3)):
+        return [images]
+    if not isinstance(images, Iterable) or isinstance(images, set | frozenset | dict | bytes):
+        raise TypeError(f"{EXPECTED}; got {type(images).__name__}.")
+    return list(images)
+
+
+def read_image(image: OneImage) -> Image.Image:
+    """One image in RGB, as a viewer shows it: upright, 8 bits deep, with white behind what is transparent."""
+    if isinstance(image, np.ndarray):
+        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+            raise ValueError(f"{EXPECTED}; got a {image.dtype} array of shape {image.shape}.")
+        return Image.fromarray(image)
+    if isinstance(image, Image.Image):
+        return _as_displayed(image)
+    if not isinstance(image, str | os.PathLike):
+        raise TypeError(f"{EXPECTED}; got a sequence that holds {type(image).__name__}.")
+    try:
+        with Image.open(image) as opened:
+            return _as_displayed(opened)
+    except FileNotFoundError:
+        raise FileNotFoundError(f"There is no image or folder at {image}.") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError(f"Cannot read the image {image}: {error}") from error
+
+
+def _as_displayed(image: Image.Image) -> Image.Image:
+    if 0 in image.size or image.mode == "F":
+        raise ValueError(f"Expected an image of 8 or 16 bits with some area; got mode {image.mode}, size {image.size}.")
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # Pillow would clip 16 bits instead of scaling them
+        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def read_batches(batches: Iterable[Sequence[OneImage]], size: Size) -> Iterator[torch.Tensor]:
+    """Yield each batch as RGB uint8 (N, 3, *size), channels last in memory, while threads decode the next."""
+
+    def decode(image: OneImage) -> np.ndarray:
+        return np.asarray(read_image(image).resize(size[::-1], Image.Resampling.BILINEAR))
+
+    def stack(pixels: Iterator[np.ndarray]) -> torch.Tensor:
+        return torch.from_numpy(np.stack(list(pixels))).permute(0, 3, 1, 2)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        waiting = None
+        for batch in batches:
+            ready, waiting = waiting, pool.map(decode, batch)
+            if ready is not None:
+                yield stack(ready)
+        if waiting is not None:
+            yield stack(waiting)
+
+
+def in_batches(images: Sequence[OneImage], batch_size: int) -> list[Sequence[OneImage]]:
+    if batch_size < 1:
+        raise ValueError(f"The batch size must be at least 1, not {batch_size}.")
+    return [images[start : start + batch_size] for start in range(0, len(images), batch_size)]
+
+
+def find_unreadable(paths: Sequence[str]) -> set[str]:
+    """The files that do not decode. Each is logged with its cause."""
+
+    def fails(path: str) -> bool:
+        try:
+            read_image(path)
+        except (OSError, ValueError) as error:
+            log.warning("Skipped. %s", error)
+            return True
+        return False
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return {path for path, failed in zip(paths, pool.map(fails, paths), strict=True) if failed}

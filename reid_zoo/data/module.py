@@ -1,0 +1,182 @@
+"""The DataModule behind every benchmark."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, cast
+
+from lightning.pytorch import LightningDataModule, Trainer
+
+from reid_zoo.data.cache import decoded
+from reid_zoo.data.images import Size, find_unreadable
+from reid_zoo.data.loaders import ImageLoader, TrainLoader
+from reid_zoo.data.sampler import IdentitySampler
+from reid_zoo.data.samples import (
+    Protocol,
+    Sample,
+    Split,
+    all_against_all,
+    matchable_people,
+    partition,
+    paths_in,
+    people_in,
+    shuffled,
+)
+
+MIN_PEOPLE = 2  # fewer can be neither told apart in training nor ranked
+
+
+@dataclass(eq=False)
+class ReIDDataModule(LightningDataModule):
+    """Holds back validation people, decodes, samples and shards. A subclass only implements `list_splits`.
+
+    Args:
+        root: Where the data is. For a benchmark, its folder or the parent; by default $REID_ZOO_DATA/<name>.
+        split: Which split to train and test on, from 0, where a benchmark has several.
+        val_fraction: Share of the training people held back for validation. If under two people, there is none.
+        people_per_batch: People in each process's training batch.
+        images_per_person: Images of each of them.
+        eval_batch_size: Images in a validation, test or prediction batch.
+        skip_unreadable: List and leave out images that do not decode, instead of stopping at the first.
+    """
+
+    name: ClassVar[str]
+    terms: ClassVar[str]
+
+    root: str | Path | None = None
+    split: int = 0
+    val_fraction: float = 0.1
+    people_per_batch: int = 16
+    images_per_person: int = 4
+    eval_batch_size: int = 64
+    skip_unreadable: bool = False
+
+    def __post_init__(self) -> None:
+        super().__init__()
+        if not 0 <= self.val_fraction < 1:
+            raise ValueError(f"val_fraction must be at least 0 and under 1, not {self.val_fraction}.")
+        if self.people_per_batch < MIN_PEOPLE or self.images_per_person < 1 or self.eval_batch_size < 1:
+            raise ValueError("people_per_batch must be at least 2; images_per_person and eval_batch_size at least 1.")
+
+    def list_splits(self) -> list[Split]:
+        raise NotImplementedError
+
+    @property
+    def source(self) -> str:
+        """Equal for DataModules that draw on the same people."""
+        return self.name
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        splits = self.list_splits()
+        if not self.skip_unreadable:
+            return splits
+        paths = {path for split in splits for path in (*paths_in(split.protocols), *(s.path for s in split.train))}
+        unreadable = find_unreadable(sorted(paths))
+        return [_without(split, unreadable) for split in splits]
+
+    @property
+    def current(self) -> Split:
+        if not 0 <= self.split < len(self.splits):
+            raise ValueError(f"{self.name} has no split {self.split}; the last is {len(self.splits) - 1}.")
+        return self.splits[self.split]
+
+    def test_protocols(self, splits: Sequence[int] | None = None) -> list[Protocol]:
+        """Of the given splits, or of the current one."""
+        chosen = [self.current] if splits is None else [self.splits[number] for number in splits]
+        if not chosen[0].protocols:
+            raise ValueError(f"{self.root} has no test people: test_fraction is 0, or its table lists none.")
+        return [protocol for split in chosen for protocol in split.protocols]
+
+    @cached_property
+    def fitting(self) -> Split:
+        """The training people alone, divided into those trained on and those held back for validation."""
+        samples = self.current.train
+        people = len(people_in(samples))
+        if people < MIN_PEOPLE:
+            raise ValueError(f"Training needs at least {MIN_PEOPLE} people, but {self.root} leaves {people} for it.")
+        wanted = min(round(people * self.val_fraction), people - MIN_PEOPLE)
+        held_back = shuffled(matchable_people(samples), "validation")[:wanted]
+        if len(held_back) < MIN_PEOPLE:
+            return Split(samples, [])
+        validation, train = partition(samples, held_back)
+        return Split(train, all_against_all(validation))
+
+    def provenance(self) -> dict[str, Any]:
+        """What a checkpoint records of its training data. It holds no path and no person's name."""
+        return {
+            "name": self.name,
+            "terms": self.terms,
+            "source": self.source,
+            "split": self.split,
+            "fingerprint": _fingerprint(self.current),
+            "people": len(people_in(self.fitting.train)),
+            "images": len(self.fitting.train),
+            "held_back_people": len(people_in(self.current.train)) - len(people_in(self.fitting.train)),
+        }
+
+    def unseen_splits(self, trained_on: Sequence[Mapping[str, Any]]) -> list[int]:
+        """The splits on which a model with these `provenance` records can be tested without meeting its own people."""
+        seen = {record["fingerprint"] for record in trained_on if record["source"] == self.source}
+        unseen = [n for n, split in enumerate(self.splits) if seen <= {_fingerprint(split)}]
+        if not unseen:
+            raise ValueError(
+                f"The model was trained on another division of these people ({self.name}), so it may have seen the "
+                "test people. Test it on the division that it was trained with, or on other data."
+            )
+        return unseen
+
+    def train_dataloader(self) -> TrainLoader:
+        trainer, samples = self._trainer(), self.fitting.train
+        sampler = IdentitySampler(
+            samples,
+            self.people_per_batch,
+            self.images_per_person,
+            seed=run_seed(),
+            rank=trainer.global_rank,
+            world_size=trainer.world_size,
+        )
+        pixels = decoded([s.path for s in samples], self._input_size(), owner=f"{self.source}/{self.split}")
+        return TrainLoader(samples, pixels, sampler, trainer.strategy.root_device)
+
+    def val_dataloader(self) -> list[ImageLoader]:
+        return [self._loader(self.fitting.protocols)] if self.fitting.protocols else []
+
+    def test_dataloader(self) -> ImageLoader:
+        return self._loader(self.test_protocols())
+
+    def predict_dataloader(self) -> ImageLoader:
+        return self.test_dataloader()
+
+    def _loader(self, protocols: Sequence[Protocol]) -> ImageLoader:
+        trainer = self._trainer()
+        paths = paths_in(protocols)
+        return ImageLoader(paths, self._input_size(), self.eval_batch_size, trainer.global_rank, trainer.world_size)
+
+    def _trainer(self) -> Trainer:
+        if self.trainer is None:
+            raise RuntimeError("The loaders take their image size from the model: pass this DataModule to a Trainer.")
+        return self.trainer
+
+    def _input_size(self) -> Size:
+        return cast(Size, self._trainer().lightning_module.get_submodule("model").input_size)
+
+
+def run_seed() -> int:
+    """The seed given to `seed_everything`, which all processes share."""
+    return int(os.environ.get("PL_GLOBAL_SEED", 0))
+
+
+def _fingerprint(split: Split) -> str:
+    return hashlib.sha256(ascii(people_in(split.train)).encode()).hexdigest()[:16]
+
+
+def _without(split: Split, paths: set[str]) -> Split:
+    def kept(samples: Sequence[Sample]) -> list[Sample]:
+        return [sample for sample in samples if sample.path not in paths]
+
+    protocols = [replace(p, query=kept(p.query), gallery=kept(p.gallery)) for p in split.protocols]
+    return Split(kept(split.train), protocols)
