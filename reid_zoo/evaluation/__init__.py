@@ -1,0 +1,1 @@
+"""From embeddings to scores: ranking, re-ranking, protocols and the torchmetrics wrapper."""

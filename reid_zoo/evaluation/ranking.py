@@ -1,0 +1,194 @@
+"""CMC, mAP and mINP. Only what precedes a query's last match is ever sorted."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+import torch
+
+from reid_zoo.data.samples import Setting
+from reid_zoo.evaluation.distances import Distance, squared_blocks
+
+AveragePrecision = Literal["step", "trapezoid"]
+Embeddings = torch.Tensor | np.ndarray
+Labels = torch.Tensor | np.ndarray | Sequence[Hashable]
+
+JUNK = (-1, "-1")
+OUTFIT_RULES = {"clothes-changing": "wear the query's outfit", "same-clothes": "wear another outfit than the query"}
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Fractions in [0, 1], averaged over the valid queries: those with a match left in the gallery."""
+
+    mAP: float
+    mINP: float
+    first_matches: np.ndarray  # the rank, from 1, of each valid query's nearest match
+    queries: int
+    setting: Setting
+    ap: AveragePrecision
+
+    @property
+    def valid_queries(self) -> int:
+        return len(self.first_matches)
+
+    def rank(self, k: int) -> float:
+        """The share of valid queries with a match among their first `k` results."""
+        if k < 1:
+            raise ValueError(f"Ranks count from 1, not {k}.")
+        return float(np.mean(self.first_matches <= k))
+
+    def __repr__(self) -> str:
+        return (
+            f"Scores(mAP={self.mAP:.4f}, rank1={self.rank(1):.4f}, mINP={self.mINP:.4f}, setting={self.setting!r}, "
+            f"ap={self.ap!r}, valid_queries={self.valid_queries}, queries={self.queries})"
+        )
+
+
+@torch.no_grad()
+def score(
+    queries: Embeddings,
+    gallery: Embeddings,
+    *,
+    query_ids: Labels,
+    gallery_ids: Labels,
+    query_cameras: Labels | None = None,
+    gallery_cameras: Labels | None = None,
+    query_outfits: Labels | None = None,
+    gallery_outfits: Labels | None = None,
+    setting: Setting = "general",
+    ap: AveragePrecision = "step",
+    rerank: bool = False,
+    distance: Distance | None = None,
+) -> Scores:
+    """Rank `gallery` (G, D) for each of `queries` (Q, D), without ever holding all Q x G distances.
+
+    Labels are numbers or strings. Gallery items with id -1 are junk and are ignored. Of the query's own person,
+    items from the query's camera are ignored too, and so are those whose outfit the `setting` rules out. Other
+    people always count. In a tie, the wrong person comes first, so that no order of the gallery can lift a score.
+
+    Args:
+        ap: "step" averages the precision at each match; "trapezoid" is the rule of Market-1501's MATLAB code.
+        rerank: Apply k-reciprocal re-ranking, which lets queries see one another.
+        distance: Maps (q, D) and (G, D) to (q, G), smaller being closer. By default, Euclidean.
+    """
+    for name, value, choices in (("setting", setting, get_args(Setting)), ("ap", ap, get_args(AveragePrecision))):
+        if value not in choices:
+            raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
+    queries, gallery = _as_matrices(queries, gallery)
+    counts = len(queries), len(gallery)
+    people = _Codes("ids", query_ids, gallery_ids, counts)
+    cameras = _Codes.if_given("cameras", query_cameras, gallery_cameras, counts)
+    outfits = _Codes.if_given("outfits", query_outfits, gallery_outfits, counts)
+    if setting != "general" and outfits is None:
+        raise ValueError(f"The {setting} setting needs query_outfits and gallery_outfits.")
+
+    kept = np.flatnonzero(~np.isin(people.gallery, [people.numbers.get(junk, -1) for junk in JUNK]))
+    if not np.isin(people.query, people.gallery[kept]).any():
+        raise ValueError("No query has a match: none of the queries' ids is in the gallery.")
+    if len(kept) < len(gallery):
+        gallery = gallery[kept]
+
+    precisions, penalties, first_matches, other_camera = [], [], [], False
+    rows = _distance_rows(queries, gallery, distance, rerank)
+    for query, (distances, own) in enumerate(zip(rows, _own_columns(people.query, people.gallery[kept]), strict=True)):
+        matches = own if cameras is None else own[~cameras.equal(query, kept[own])]
+        other_camera |= len(matches) > 0
+        if outfits is not None and setting != "general":
+            matches = matches[outfits.equal(query, kept[matches]) == (setting == "same-clothes")]
+        if len(matches):
+            ranks = _match_ranks(distances, matches, own)
+            precisions.append(_average_precision(ranks, ap))
+            penalties.append(len(ranks) / ranks[-1])
+            first_matches.append(ranks[0])
+    if not first_matches:
+        rule = f"{setting} rule removed those that {OUTFIT_RULES[setting]}" if other_camera else None
+        raise ValueError(
+            "No query has a match. Of the gallery items that show a query's person, the "
+            f"{rule or 'same-camera rule removed those from the camera of the query'}, and none were left."
+        )
+    return Scores(
+        float(np.mean(precisions)), float(np.mean(penalties)), np.array(first_matches), counts[0], setting, ap
+    )
+
+
+class _Codes:
+    """One kind of label, as numbers that mean the same for queries and gallery."""
+
+    def __init__(self, kind: str, query: Labels, gallery: Labels, counts: tuple[int, int]) -> None:
+        self.numbers: dict[Hashable, int] = {}
+        self.query = self._encode(f"query_{kind}", query, counts[0])
+        self.gallery = self._encode(f"gallery_{kind}", gallery, counts[1])
+        if len({isinstance(label, str) for label in self.numbers}) > 1:
+            raise ValueError(f"query_{kind} and gallery_{kind} mix strings and numbers, which never compare equal.")
+
+    @classmethod
+    def if_given(
+        cls, kind: str, query: Labels | None, gallery: Labels | None, counts: tuple[int, int]
+    ) -> "_Codes | None":
+        if query is None and gallery is None:
+            return None
+        if query is None or gallery is None:
+            raise ValueError(f"Give both query_{kind} and gallery_{kind}, or neither.")
+        return cls(kind, query, gallery, counts)
+
+    def equal(self, query: int, items: np.ndarray) -> np.ndarray:
+        return np.asarray(self.gallery[items] == self.query[query])
+
+    def _encode(self, name: str, labels: Any, count: int) -> np.ndarray:
+        if getattr(labels, "ndim", 1) != 1 or len(labels) != count:
+            raise ValueError(f"{name} must hold one label for each of {count} embeddings, in one dimension.")
+        values = labels.tolist() if hasattr(labels, "tolist") else labels
+        plain = [value.item() if isinstance(value, torch.Tensor) else value for value in values]
+        if any(value is None or value != value for value in plain):
+            raise ValueError(f"{name} has missing labels (None or NaN).")
+        return np.array([self.numbers.setdefault(value, len(self.numbers)) for value in plain])
+
+
+def _as_matrices(queries: Embeddings, gallery: Embeddings) -> tuple[torch.Tensor, torch.Tensor]:
+    query, items = (x if isinstance(x, torch.Tensor) else torch.from_numpy(np.array(x)) for x in (queries, gallery))
+    if query.ndim != 2 or items.ndim != 2 or query.shape[1] != items.shape[1] or not query.numel() * items.numel():
+        raise ValueError(f"Expected embeddings (Q, D) and (G, D); got {tuple(query.shape)} and {tuple(items.shape)}.")
+    dtype = torch.float64 if torch.float64 in (query.dtype, items.dtype) else torch.float32
+    query, items = query.to(items.device, dtype), items.to(dtype)
+    if not all(extreme.isfinite() for matrix in (query, items) for extreme in matrix.aminmax()):
+        raise ValueError("The embeddings hold NaN or infinite values.")
+    return query, items
+
+
+def _distance_rows(
+    queries: torch.Tensor, gallery: torch.Tensor, distance: Distance | None, rerank: bool
+) -> Iterator[np.ndarray]:
+    with torch.autocast(gallery.device.type, enabled=False):
+        if rerank:
+            from reid_zoo.evaluation.rerank import reranked_rows  # SciPy is slow to import
+
+            yield from reranked_rows(queries, gallery, distance)
+        else:
+            for block in squared_blocks(queries, gallery, distance):
+                yield from block.cpu().numpy()
+
+
+def _own_columns(query_people: np.ndarray, gallery_people: np.ndarray) -> Iterator[np.ndarray]:
+    """For each query, where the gallery shows its person."""
+    order = np.argsort(gallery_people)
+    starts, stops = np.searchsorted(gallery_people[order], [query_people, query_people + 1])
+    return (order[start:stop] for start, stop in zip(starts, stops, strict=True))
+
+
+def _match_ranks(distances: np.ndarray, matches: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Ranks from 1 of the matches, among themselves and everything that is not the query's `own` person."""
+    match_distances = np.sort(distances[matches])
+    in_the_way = distances <= match_distances[-1]
+    in_the_way[own] = False
+    strangers = np.sort(distances.compress(in_the_way))
+    return np.arange(1, len(matches) + 1) + np.searchsorted(strangers, match_distances, side="right")
+
+
+def _average_precision(ranks: np.ndarray, ap: AveragePrecision) -> float:
+    found = np.arange(1, len(ranks) + 1)
+    precision = found / ranks
+    if ap == "trapezoid":
+        precision = (precision + np.where(ranks == 1, 1, (found - 1) / np.maximum(ranks - 1, 1))) / 2
+    return float(precision.sum() / len(ranks))
