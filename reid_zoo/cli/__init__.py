@@ -1,0 +1,1 @@
+"""The `reid-zoo` command."""

@@ -1,0 +1,120 @@
+"""`fit`, `validate`, `test` and `predict`: LightningCLI with the zoo's defaults."""
+
+import logging
+import pickle
+import re
+import sys
+import warnings
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import yaml
+from lightning.pytorch import Callback
+from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, RichProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.trainer import Trainer
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from reid_zoo.data.benchmarks import benchmark_class
+from reid_zoo.data.module import ReIDDataModule
+from reid_zoo.hardware import training_precision
+from reid_zoo.models.module import ReIDModule
+from reid_zoo.zoo.callbacks import SaveModel, SavePredictions
+from reid_zoo.zoo.catalogue import NAME, recipe_file
+
+TRAINER_DEFAULTS = {
+    "default_root_dir": "runs",
+    "max_epochs": 60,
+    "num_sanity_val_steps": 0,
+    "log_every_n_steps": 10,
+}
+FALSE_ALARMS = ("LeafSpec", "your dataloader is not resumable")
+NAMED = re.compile("--(config|data)=")
+PRIVATE_OPTIONS = ("root", "start_from")  # paths of the user's machine, which a shared checkpoint must not reveal
+RECIPE_TRAINER_OPTIONS = ("max_epochs", "max_steps", "accumulate_grad_batches", "gradient_clip_val")
+
+
+class TrainingCLI(LightningCLI):
+    model: ReIDModule
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--method", type=str | None, help="The model is named <method>-<data>.")
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        given = self._get(self.config_init, "trainer")
+        name = f"{self._get(self.config, 'method') or self.model.model.architecture}-{self.datamodule.name}"
+        if not NAME.fullmatch(name):
+            raise ValueError(f"{name!r} cannot name a model: --method takes letters, digits, '-', '_' and '.'.")
+        if given.precision is None:
+            kwargs["precision"] = training_precision(str(given.accelerator))
+        if given.logger in (None, True):
+            kwargs["logger"] = CSVLogger(given.default_root_dir, name, flush_logs_every_n_steps=10)
+        chosen = given.callbacks or []
+        chosen = chosen if isinstance(chosen, list) else [chosen]
+        return super().instantiate_trainer(**kwargs, callbacks=[*chosen, *self._callbacks(given, chosen, name)])
+
+    def _callbacks(self, given: Any, chosen: list[Callback], name: str) -> list[Callback]:
+        def wanted(switch: bool | None, kind: type) -> bool:
+            return switch is not False and not any(isinstance(callback, kind) for callback in chosen)
+
+        callbacks: list[Callback] = [SaveModel(name, self._recipe()), SavePredictions()]
+        if wanted(given.enable_checkpointing, ModelCheckpoint):
+            callbacks.append(
+                ModelCheckpoint(filename="last", enable_version_counter=False, save_on_train_epoch_end=True)
+            )
+        if wanted(given.enable_progress_bar, ProgressBar):
+            callbacks.append(RichProgressBar(console_kwargs={"stderr": True}))
+        return callbacks
+
+    def _recipe(self) -> dict[str, Any]:
+        """The options that decide the weights."""
+        config = yaml.safe_load(self._parser(self.subcommand).dump(self.config[str(self.subcommand)]))
+        recipe = {
+            part: {key: value for key, value in config[part]["init_args"].items() if key not in PRIVATE_OPTIONS}
+            for part in ("model", "data")
+        }
+        return recipe | {"trainer": {key: config["trainer"].get(key) for key in RECIPE_TRAINER_OPTIONS}}
+
+
+def run(arguments: list[str]) -> None:
+    # Lightning reads sys.argv, and starts DDP's other processes with it.
+    sys.argv[1:] = _with_names_resolved(arguments)
+    warnings.filterwarnings("ignore", f".*({'|'.join(FALSE_ALARMS)})")
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_no_advert)
+    try:
+        TrainingCLI(
+            ReIDModule,
+            ReIDDataModule,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            trainer_defaults=TRAINER_DEFAULTS,
+            seed_everything_default=0,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+            parser_kwargs={"prog": "reid-zoo"},
+        )
+    except MisconfigurationException as error:
+        raise ValueError(error) from error
+    except pickle.UnpicklingError as error:
+        raise ValueError("The file given as --ckpt_path is not a Lightning checkpoint of this zoo.") from error
+
+
+def _is_no_advert(record: logging.LogRecord) -> bool:
+    return "Tip: For seamless" not in record.getMessage()
+
+
+def _with_names_resolved(arguments: list[str]) -> list[str]:
+    """Let --config take a recipe's name and --data a benchmark's."""
+    words = [word for given in arguments for word in (given.split("=", 1) if NAMED.match(given) else [given])]
+    return [_resolved(option, word) for option, word in pairwise(["", *words])]
+
+
+def _resolved(option: str, word: str) -> str:
+    if option in ("--config", "-c") and not Path(word).is_file():
+        return str(recipe_file(word.removeprefix("configs/").removesuffix(".yaml")))
+    if option == "--data" and re.fullmatch(r"[a-z\d-]+", word):  # class paths and files have a dot
+        benchmark = benchmark_class(word)
+        return f"{benchmark.__module__}.{benchmark.__name__}"
+    return word

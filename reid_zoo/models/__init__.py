@@ -1,0 +1,1 @@
+"""The base classes, shared parts, and a folder for each method."""

@@ -1,0 +1,143 @@
+"""What every model of the zoo can do."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from reid_zoo.data.images import Images, Size, as_list, in_batches, read_batches
+from reid_zoo.evaluation.ranking import Embeddings
+from reid_zoo.files import StrPath
+from reid_zoo.progress import progress_bar
+
+BATCH_SIZE = 32
+MAX_SIDE = 2048
+
+
+@dataclass
+class Record:
+    """Where a model's weights come from and how they scored."""
+
+    name: str | None = None
+    trained_on: list[dict[str, Any]] = field(default_factory=list)  # DataModules' `provenance`, earliest first
+    training: dict[str, Any] = field(default_factory=dict)  # recipe, seed, hardware
+    scores: list[dict[str, Any]] = field(default_factory=list)
+
+
+class ReIDModel(nn.Module):
+    """Crops in, embeddings out. A subclass implements `encode` and `arguments`, and sets `dimensions`.
+
+    Args:
+        input_size: Height and width to which crops are stretched.
+        mean: Of each of R, G and B, for pixels in [0, 1].
+        std: Likewise.
+    """
+
+    architecture: ClassVar[str]
+    dimensions: int
+    pixel_mean: torch.Tensor
+    pixel_std: torch.Tensor
+
+    def __init__(self, input_size: Size, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.input_size = checked_size(input_size)
+        if len(mean) != 3 or len(std) != 3 or min(std) <= 0:
+            raise ValueError(f"mean and std must hold three numbers each, std's above 0; got {mean} and {std}.")
+        self.preprocessing = {"input_size": list(input_size), "mean": list(mean), "std": list(std)}
+        self.register_buffer("pixel_mean", 255.0 * torch.tensor(mean).view(3, 1, 1), persistent=False)
+        self.register_buffer("pixel_std", 255.0 * torch.tensor(std).view(3, 1, 1), persistent=False)
+        self.threshold: float | None = None
+        self.precision = torch.float32
+        self.record = Record()
+
+    def arguments(self) -> dict[str, Any]:
+        """The constructor's arguments, other than `preprocessing`, as JSON values."""
+        raise NotImplementedError
+
+    def encode(self, pixels: torch.Tensor) -> torch.Tensor:
+        """Normalised pixels (N, 3, H, W) to embeddings (N, D)."""
+        raise NotImplementedError
+
+    def normalise(self, images: torch.Tensor) -> torch.Tensor:
+        return (images - self.pixel_mean) / self.pixel_std
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """RGB in [0, 255], (N, 3, *input_size), to embeddings (N, D)."""
+        return self.encode(self.normalise(images))
+
+    @torch.no_grad()
+    def embed(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> torch.Tensor:
+        """Embed person crops of any sizes: (N, D) float32 on the CPU, in input order.
+
+        `images` is a folder, a path, a sequence of paths, PIL images or RGB uint8 (H, W, 3) arrays, or a uint8
+        (N, 3, H, W) tensor. A folder is read with its subfolders, in sorted order.
+        """
+        crops = as_list(images)
+        batches = in_batches(crops, batch_size)
+        embeddings = torch.empty(len(crops), self.dimensions)
+        device = self.pixel_mean.device
+        modes = [(module, module.training) for module in self.modules()]
+        self.eval()
+        try:
+            with torch.autocast(device.type, self.precision, enabled=self.precision != torch.float32):
+                pixels = progress_bar(read_batches(batches, self.input_size), len(batches), "Embedding", show=progress)
+                for number, batch in enumerate(pixels):
+                    embeddings[number * batch_size : (number + 1) * batch_size] = self(batch.to(device))
+        finally:
+            for module, training in modes:
+                module.training = training
+        return embeddings
+
+    def embed_tracks(
+        self, tracks: Iterable[Images], *, batch_size: int = BATCH_SIZE, progress: bool = False
+    ) -> torch.Tensor:
+        """One embedding a track, (T, D). A track is a list of crops, or a folder of them."""
+        frames = [_frames_of(track, number) for number, track in enumerate(_checked_tracks(tracks))]
+        embeddings = self.embed([f for track in frames for f in track], batch_size=batch_size, progress=progress)
+        pooled = torch.empty(len(frames), self.dimensions)
+        for number, stop in enumerate(accumulate(map(len, frames))):
+            pooled[number] = self.pool(embeddings[stop - len(frames[number]) : stop])
+        return pooled
+
+    def pool(self, frames: torch.Tensor) -> torch.Tensor:
+        """A track's embedding (D,) from those of its frames (F, D)."""
+        return F.normalize(frames.mean(dim=0), dim=0)
+
+    def distance(self, queries: Embeddings, gallery: Embeddings) -> torch.Tensor:
+        """Euclidean distances (Q, G) between embeddings (Q, D) and (G, D). Smaller is closer."""
+        for given in (queries, gallery):
+            if not isinstance(given, torch.Tensor | np.ndarray) or given.shape[1:] != (self.dimensions,):
+                found = tuple(given.shape) if hasattr(given, "shape") else type(given).__name__
+                raise ValueError(f"Expected embeddings (N, {self.dimensions}), as `embed` returns; got {found}.")
+        return torch.cdist(torch.as_tensor(queries).float(), torch.as_tensor(gallery).float())
+
+    def save_pretrained(self, folder: StrPath, *, half: bool = False, overwrite: bool = False) -> Path:
+        """Write a checkpoint folder for `reid_zoo.load`. `half` rounds the weight matrices to float16."""
+        from reid_zoo.zoo.checkpoint import save  # the zoo is built on the models, so it cannot be imported first
+
+        return save(self, folder, half=half, overwrite=overwrite)
+
+
+def checked_size(size: Sequence[int]) -> Size:
+    if len(size) != 2 or not all(isinstance(side, int) and 0 < side <= MAX_SIDE for side in size):
+        raise ValueError(f"input_size must be a height and a width of at most {MAX_SIDE}; got {size}.")
+    return size[0], size[1]
+
+
+def _checked_tracks(tracks: Iterable[Images]) -> Iterable[Images]:
+    if isinstance(tracks, str) or not isinstance(tracks, Iterable):
+        raise TypeError(f"Expected a list of tracks, each a list of images or a folder; got {type(tracks).__name__}.")
+    return tracks
+
+
+def _frames_of(track: Images, number: int) -> list[Any]:
+    frames = as_list(track)
+    if not frames or frames[0] is track or (isinstance(track, str | Path) and Path(track).is_file()):
+        raise ValueError(f"Track {number} is empty or a bare image. Expected a list of images, or a folder.")
+    return frames

@@ -1,0 +1,54 @@
+"""A model as a versioned JSON object plus tensors: what checkpoint folders and Lightning's `.ckpt` files both hold."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from typing import Any
+
+import torch
+
+from reid_zoo.files import StrPath
+from reid_zoo.models.base import Record, ReIDModel
+
+FORMAT_VERSION = 1
+LIGHTNING_KEY = "reid_zoo"
+
+
+def config_of(model: ReIDModel) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "architecture": model.architecture,
+        "arguments": model.arguments(),
+        "preprocessing": model.preprocessing,
+        "threshold": model.threshold,
+        **asdict(model.record),
+    }
+
+
+def checked_config(config: Any, source: StrPath) -> dict[str, Any]:
+    if not isinstance(config, dict) or "format_version" not in config:
+        raise ValueError(f"{source} was not saved by reid_zoo: it has no format version.")
+    if (version := config["format_version"]) != FORMAT_VERSION:
+        raise ValueError(f"{source} has format version {version}; this reid_zoo reads {FORMAT_VERSION}. Upgrade it.")
+    return config
+
+
+def record_in(config: Mapping[str, Any]) -> Record:
+    return Record(**{field.name: config[field.name] for field in fields(Record)})
+
+
+def require_same_network(model: ReIDModel, config: Mapping[str, Any], source: StrPath) -> None:
+    wanted = config_of(model)
+    for part in ("architecture", "arguments", "preprocessing"):
+        if config[part] != wanted[part]:
+            raise ValueError(f"{source} has the {part} {config[part]}, but the recipe has {wanted[part]}.")
+
+
+def load_weights(model: ReIDModel, weights: Mapping[str, torch.Tensor], source: StrPath) -> None:
+    """Load strictly: every tensor of the model, in its shape, and no other."""
+    wanted, given = ({(name, t.shape) for name, t in tensors.items()} for tensors in (model.state_dict(), weights))
+    misfits = sorted({name for name, _ in wanted ^ given})
+    if misfits:
+        raise ValueError(
+            f"The weights of {source} do not fit the model in {len(misfits)} places, such as {misfits[0]}."
+        )
+    model.load_state_dict(weights)

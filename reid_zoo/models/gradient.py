@@ -1,0 +1,100 @@
+"""The LightningModule of methods that learn by gradient descent."""
+
+from typing import Any, cast
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+
+from reid_zoo.data.augment import Augmentation
+from reid_zoo.data.loaders import TrainBatch, TrainLoader
+from reid_zoo.data.module import run_seed
+from reid_zoo.data.samples import people_in
+from reid_zoo.models.backbone import Backbone
+from reid_zoo.models.base import ReIDModel
+from reid_zoo.models.module import ReIDModule
+from reid_zoo.models.optimization import Optimization
+
+CLASSES_KEY = "training_people"
+
+
+class GradientModule(ReIDModule):
+    """Augments, optimises and resumes exactly. A subclass implements `build_heads` and `losses`.
+
+    The model must keep its `Backbone` under the name `backbone`.
+    """
+
+    def __init__(
+        self,
+        model: ReIDModel,
+        optimization: Optimization,
+        augmentation: Augmentation,
+        pretrained: bool,
+        start_from: str | None,
+    ) -> None:
+        super().__init__(model, start_from)
+        self.optimization, self.augmentation, self.pretrained = optimization, augmentation, pretrained
+        self.people = 0
+
+    @property
+    def backbone(self) -> Backbone:
+        return cast(Backbone, self.model.backbone)
+
+    def build_heads(self, people: int) -> None:
+        """Create the layers that only training needs."""
+        raise NotImplementedError
+
+    def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
+        """The weighted terms to add up, by name. `pixels` are the batch's images, augmented and normalised."""
+        raise NotImplementedError
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit":
+            self._size_heads(len(people_in(self.data.fitting.train)))
+            self.backbone.freeze(self.optimization.frozen_layers)
+
+    def initialise(self) -> None:
+        if self.pretrained:
+            self.backbone.load_pretrained()
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        steps = self.trainer.estimated_stepping_batches
+        if not 0 <= steps < torch.inf:
+            raise ValueError("The learning rate's schedule needs an end: set max_epochs or max_steps.")
+        optimizer, schedule = self.optimization.build(self, self.backbone.network, max(1, int(steps)))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_train_start(self) -> None:
+        loader = cast(TrainLoader, self.trainer.train_dataloader)
+        loader.resume_at = self._batches_into_epoch()
+
+    def training_step(self, batch: TrainBatch, batch_idx: int) -> torch.Tensor:
+        # Seeded by the step, augmentation and dropout are the same whether or not the run was ever stopped.
+        torch.manual_seed(hash((run_seed(), self.current_epoch, batch_idx, self.global_rank)))
+        losses = self.losses(self.model.normalise(self.augmentation(batch.images)), batch)
+        total = torch.stack(list(losses.values())).sum()
+        self.log_dict({f"train/{name}": value for name, value in losses.items()})
+        self.log("train/loss", total, prog_bar=True)
+        return total
+
+    def on_save_checkpoint(self, state: dict[str, Any]) -> None:
+        super().on_save_checkpoint(state)
+        state[CLASSES_KEY] = self.people
+        if "loops" in state and self._batches_into_epoch():
+            # Lightning counts an epoch that was stopped early as finished, and would resume with the next.
+            for epochs in state["loops"]["fit_loop"]["epoch_progress"].values():
+                epochs["processed"] = epochs["completed"] = epochs["started"] - 1
+
+    def on_load_checkpoint(self, state: dict[str, Any]) -> None:
+        super().on_load_checkpoint(state)
+        if self.trainer.state.fn == "fit" and self.data.provenance() not in self.model.record.trained_on[-1:]:
+            raise ValueError("The checkpoint was trained on other data. To fine-tune it, give it as start_from.")
+        self._size_heads(state[CLASSES_KEY])
+
+    def _batches_into_epoch(self) -> int:
+        done = self.trainer.fit_loop.epoch_loop.batch_progress.current.processed
+        return done if done < self.trainer.num_training_batches else 0
+
+    def _size_heads(self, people: int) -> None:
+        if people != self.people:
+            self.people = people
+            self.build_heads(people)

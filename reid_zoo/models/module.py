@@ -1,0 +1,109 @@
+"""What every method's LightningModule shares: validation, testing, prediction and checkpoints."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import torch
+from lightning.pytorch import LightningModule
+
+import reid_zoo
+from reid_zoo.data.loaders import ImageBatch
+from reid_zoo.data.module import ReIDDataModule, run_seed
+from reid_zoo.data.samples import Protocol
+from reid_zoo.evaluation.metric import ReIDMetric
+from reid_zoo.hardware import describe
+from reid_zoo.models.base import Record, ReIDModel
+from reid_zoo.models.config import LIGHTNING_KEY, checked_config, config_of, record_in, require_same_network
+
+
+class ReIDModule(LightningModule):
+    """Trains `model`. A subclass adds `training_step` and whatever only training needs.
+
+    Args:
+        model: What is saved, and all that inference uses.
+        start_from: A model with the same network, as `reid_zoo.load` takes it, whose weights to begin with.
+    """
+
+    def __init__(self, model: ReIDModel, start_from: str | None = None) -> None:
+        super().__init__()
+        self.model = model
+        self.has_weights = start_from is not None
+        if start_from is not None:
+            start = reid_zoo.load(start_from, device="cpu")
+            require_same_network(model, config_of(start), start_from)
+            model.load_state_dict(start.state_dict())
+            model.record = Record(trained_on=start.record.trained_on)
+
+    @property
+    def data(self) -> ReIDDataModule:
+        return cast(ReIDDataModule, self.trainer.datamodule)  # type: ignore[attr-defined]
+
+    def initialise(self) -> None:
+        """Give `model` its first weights, when neither a checkpoint nor `start_from` has."""
+
+    def on_fit_start(self) -> None:
+        if not self.has_weights:
+            self.initialise()
+            self.has_weights = True
+        record, provenance = self.model.record, self.data.provenance()
+        if provenance not in record.trained_on:
+            record.trained_on.append(provenance)
+        record.training |= {
+            "seed": run_seed(),
+            "precision": self.trainer.precision,
+            "hardware": describe(self.device, self.trainer.world_size),
+        }
+
+    def on_validation_start(self) -> None:
+        self._start_scoring(self.data.fitting.protocols)
+
+    def on_test_start(self) -> None:
+        unseen = self.data.unseen_splits(self.model.record.trained_on)
+        if self.data.split not in unseen:
+            raise ValueError(f"The model was trained on test people of split {self.data.split}. Use split {unseen[0]}.")
+        self._start_scoring(self.data.test_protocols())
+
+    def on_predict_start(self) -> None:
+        self._require_weights()
+
+    def validation_step(self, batch: ImageBatch) -> None:
+        self.metric.update(self.model(batch.images), batch.rows)
+
+    def test_step(self, batch: ImageBatch) -> None:
+        self.validation_step(batch)
+
+    def predict_step(self, batch: ImageBatch) -> tuple[torch.Tensor, torch.Tensor]:
+        """Embeddings, and their rows in the loader's paths."""
+        return self.model(batch.images).float(), batch.rows
+
+    def on_validation_epoch_end(self) -> None:
+        # A sanity check or a batch limit embeds only some images, and a part of a gallery has no score.
+        if self.trainer.limit_val_batches == 1.0 and not (self.trainer.sanity_checking or self.trainer.fast_dev_run):
+            self._log_scores("val")
+
+    def on_test_epoch_end(self) -> None:
+        if not self.trainer.fast_dev_run:
+            self._log_scores("test")
+
+    def on_save_checkpoint(self, state: dict[str, Any]) -> None:
+        state[LIGHTNING_KEY] = config_of(self.model)
+
+    def on_load_checkpoint(self, state: dict[str, Any]) -> None:
+        saved = checked_config(state.get(LIGHTNING_KEY), "The checkpoint")
+        require_same_network(self.model, saved, "The checkpoint")
+        self.model.record = record_in(saved)
+        self.has_weights = True
+
+    def _require_weights(self) -> None:
+        if not self.has_weights:
+            raise ValueError("The model has no weights yet. Give --ckpt_path FILE or --model.start_from NAME.")
+
+    def _start_scoring(self, protocols: Sequence[Protocol]) -> None:
+        self._require_weights()
+        self.metric = ReIDMetric(protocols, distance=self.model.distance, pool=self.model.pool).to(self.device)
+
+    def _log_scores(self, stage: str) -> None:
+        for name, value in self.metric.compute().items():
+            # Every process holds the same value, which their maximum keeps to the last bit.
+            self.log(f"{stage}/{name}", value, prog_bar=name == "mAP", sync_dist=True, reduce_fx="max", batch_size=1)
+        self.metric.reset()

@@ -1,0 +1,70 @@
+"""Optimiser, layer-wise rates and schedule."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from timm.optim import param_groups_layer_decay, param_groups_weight_decay
+from torch import nn
+from torch.optim.lr_scheduler import LambdaLR
+
+
+@dataclass(frozen=True)
+class Optimization:
+    """How weights are updated. Times are shares of the whole run, so a recipe scales with `max_epochs`.
+
+    Args:
+        optimizer: "sgd" has momentum 0.9.
+        lr: Peak learning rate of the backbone's last layer.
+        weight_decay: Applies to matrices and kernels, not to biases and norms.
+        head_lr_factor: Everything outside the backbone learns this many times faster.
+        layer_decay: Each layer of the backbone learns at this share of the next one's rate.
+        frozen_layers: This many of the backbone's first layers do not learn, which saves their backward pass.
+            A transformer's layers are its embedding, then its blocks.
+        warmup: Share of the run over which the rate rises from zero.
+        drops: Shares of the run at which the rate falls to a tenth. Without any, it falls along a cosine.
+    """
+
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    lr: float = 3.5e-4
+    weight_decay: float = 0.05
+    head_lr_factor: float = 1.0
+    layer_decay: float = 1.0
+    frozen_layers: int = 0
+    warmup: float = 0.1
+    drops: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not (self.lr > 0 and 0 <= self.warmup < 1 and 0 < self.layer_decay <= 1 and self.frozen_layers >= 0):
+            raise ValueError("Expected lr > 0, warmup in [0, 1), layer_decay in (0, 1] and frozen_layers >= 0.")
+
+    def build(self, whole: nn.Module, backbone: nn.Module, steps: int) -> tuple[torch.optim.Optimizer, LambdaLR]:
+        """An optimiser over `whole`, of which `backbone` is the timm network, and a schedule to step each batch."""
+        in_backbone = set(backbone.parameters())
+        head = nn.ParameterList(p for p in whole.parameters() if p not in in_backbone)
+        groups = [
+            *param_groups_layer_decay(backbone, self.weight_decay, _undecayed(backbone), layer_decay=self.layer_decay),
+            *({**g, "lr_scale": self.head_lr_factor} for g in param_groups_weight_decay(head, self.weight_decay)),
+        ]
+        for group in groups:
+            group["lr"] = self.lr * group.pop("lr_scale")
+        optimizer = self._optimizer([group for group in groups if group["params"]])
+        return optimizer, LambdaLR(optimizer, lambda step: self.rate((step + 0.5) / steps))
+
+    def rate(self, time: float) -> float:
+        """The share of the peak rate at a `time` from 0 to 1."""
+        if time < self.warmup:
+            return time / self.warmup
+        if self.drops:
+            return 0.1 ** sum(time >= drop for drop in self.drops)
+        return (1 + math.cos(math.pi * min(1, (time - self.warmup) / (1 - self.warmup)))) / 2
+
+    def _optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+        if self.optimizer == "sgd":
+            return torch.optim.SGD(groups, self.lr, momentum=0.9)
+        return {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[self.optimizer](groups, self.lr, fused=True)
+
+
+def _undecayed(backbone: Any) -> set[str]:
+    return set(backbone.no_weight_decay()) if hasattr(backbone, "no_weight_decay") else set()

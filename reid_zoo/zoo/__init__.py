@@ -1,0 +1,1 @@
+"""The catalogue of models, their checkpoint folders and their cards."""

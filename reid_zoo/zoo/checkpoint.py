@@ -1,0 +1,88 @@
+"""Checkpoint folders (`model.safetensors`, `config.json`, `README.md`) and Lightning's `.ckpt` files."""
+
+import hashlib
+import json
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from reid_zoo.files import StrPath, atomic
+from reid_zoo.models.base import ReIDModel
+from reid_zoo.models.config import LIGHTNING_KEY, checked_config, config_of, load_weights, record_in
+from reid_zoo.zoo.card import model_card
+from reid_zoo.zoo.catalogue import CARD, CONFIG, WEIGHTS, architecture
+
+
+def save(model: ReIDModel, folder: StrPath, *, half: bool = False, overwrite: bool = False) -> Path:
+    folder = Path(folder).expanduser()
+    if overwrite and folder.exists():
+        _refuse_other_files(folder)
+    weights = safetensors.torch.save({name: _stored(name, t, half) for name, t in model.state_dict().items()})
+    config = config_of(model) | {"sha256": hashlib.sha256(weights).hexdigest()}
+    with atomic(folder, overwrite=overwrite) as draft:
+        draft.mkdir()
+        (draft / WEIGHTS).write_bytes(weights)
+        (draft / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+        (draft / CARD).write_text(model_card(model), encoding="utf-8")
+    return folder
+
+
+def read_folder(folder: Path) -> ReIDModel:
+    for name in (CONFIG, WEIGHTS):
+        if not (folder / name).is_file():
+            raise FileNotFoundError(f"{folder} is not a checkpoint folder: it has no {name}.")
+    try:
+        config = json.loads((folder / CONFIG).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{folder / CONFIG} is not JSON: {error}") from error
+    checked_config(config, folder / CONFIG)
+    weights = (folder / WEIGHTS).read_bytes()
+    if hashlib.sha256(weights).hexdigest() != config.get("sha256"):
+        raise ValueError(f"{folder / WEIGHTS} fails the checksum in {CONFIG}: it is damaged, or another model's.")
+    try:
+        tensors = safetensors.torch.load(weights)
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{folder / WEIGHTS} is not a safetensors file: {error}") from error
+    return _built(config, tensors, folder)
+
+
+def read_lightning(file: Path) -> ReIDModel:
+    try:
+        state = torch.load(file, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, LookupError) as error:
+        raise ValueError(f"{file} is not a Lightning checkpoint. Expected a .ckpt or a checkpoint folder.") from error
+    config = checked_config(state.get(LIGHTNING_KEY) if isinstance(state, dict) else None, file)
+    weights = {k.removeprefix("model."): t for k, t in state["state_dict"].items() if k.startswith("model.")}
+    return _built(config, weights, file)
+
+
+def _built(config: Mapping[str, Any], weights: Mapping[str, torch.Tensor], source: Path) -> ReIDModel:
+    try:
+        with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
+            model = architecture(config["architecture"])(**config["arguments"], **config["preprocessing"])
+        model.threshold, model.record = config["threshold"], record_in(config)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"The config of {source} describes no model of this zoo: {error!r}") from error
+    load_weights(model, weights, source)
+    return model
+
+
+def _stored(name: str, tensor: torch.Tensor, half: bool) -> torch.Tensor:
+    """In float16 where that loses nothing, or was asked for. Norms and biases are few, and keep every bit."""
+    tensor = tensor.detach().cpu().contiguous()
+    if not tensor.isfinite().all():
+        raise ValueError(f"The weight {name} holds NaN or infinite values: training has diverged.")
+    if tensor.is_floating_point() and tensor.ndim > 1:
+        rounded = tensor.half()
+        if (half and rounded.isfinite().all()) or torch.equal(rounded.to(tensor.dtype), tensor):
+            return rounded
+    return tensor
+
+
+def _refuse_other_files(folder: Path) -> None:
+    if not folder.is_dir() or {entry.name for entry in folder.iterdir()} - {CARD, CONFIG, WEIGHTS}:
+        raise FileExistsError(f"{folder} holds more than a checkpoint, so it is not overwritten.")
