@@ -97,7 +97,10 @@ class ReIDDataModule(LightningDataModule):
         samples = self.current.train
         people = len(people_in(samples))
         if people < MIN_PEOPLE:
-            raise ValueError(f"Training needs at least {MIN_PEOPLE} people, but {self.root} leaves {people} for it.")
+            raise ValueError(
+                f"Training needs {MIN_PEOPLE} people, but {self.root} has {people} besides its test people. "
+                "For your own data, test_fraction 0 trains on everybody."
+            )
         wanted = min(round(people * self.val_fraction), people - MIN_PEOPLE)
         held_back = shuffled(matchable_people(samples), "validation")[:wanted]
         if len(held_back) < MIN_PEOPLE:
@@ -143,12 +146,14 @@ class ReIDDataModule(LightningDataModule):
         return TrainLoader(samples, pixels, sampler, trainer.strategy.root_device)
 
     def val_dataloader(self) -> list[ImageLoader]:
+        if not self.fitting.protocols and self._trainer().state.fn == "validate":
+            raise ValueError(f"val_fraction {self.val_fraction} holds back too few people to validate on.")
         return [self._loader(self.fitting.protocols)] if self.fitting.protocols else []
 
-    def test_dataloader(self) -> ImageLoader:
-        return self._loader(self.test_protocols())
+    def test_dataloader(self) -> list[ImageLoader]:
+        return [self._loader(self.test_protocols())]
 
-    def predict_dataloader(self) -> ImageLoader:
+    def predict_dataloader(self) -> list[ImageLoader]:
         return self.test_dataloader()
 
     def _loader(self, protocols: Sequence[Protocol]) -> ImageLoader:

@@ -25,9 +25,7 @@ def read_table(file: Path) -> dict[str | None, list[Sample]]:
     listed: dict[str, dict[str, str]] = {}
     for line, row in _rows(file):
         where = f"{file}, line {line}"
-        path = os.path.normpath(file.parent / row.pop("path").replace("\\", "/"))
-        if not os.path.isfile(path):
-            raise FileNotFoundError(f"{where}: there is no file {path}.")
+        path = _existing(file.parent, row.pop("path"), where)
         row = {column: unicodedata.normalize("NFC", text) for column, text in row.items()}
         if path in listed:
             if listed[path] != row:
@@ -45,6 +43,15 @@ def read_table(file: Path) -> dict[str | None, list[Sample]]:
     if not parts:
         raise ValueError(f"{file} has no rows below its header.")
     return dict(parts)
+
+
+def _existing(folder: Path, written: str, where: str) -> str:
+    path = os.path.normpath(folder / written.replace("\\", "/"))
+    # macOS stores an accent apart from its letter; other systems join them.
+    for spelling in (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)):
+        if os.path.isfile(spelling):
+            return spelling
+    raise FileNotFoundError(f"{where}: there is no file {path}.")
 
 
 def _loosely(label: str) -> str:

@@ -82,7 +82,7 @@ class ReIDModel(nn.Module):
         batches = in_batches(crops, batch_size)
         embeddings = torch.empty(len(crops), self.dimensions)
         device = self.pixel_mean.device
-        modes = [(module, module.training) for module in self.modules()]
+        was_training = self.training
         self.eval()
         try:
             with torch.autocast(device.type, self.precision, enabled=self.precision != torch.float32):
@@ -90,8 +90,7 @@ class ReIDModel(nn.Module):
                 for number, batch in enumerate(pixels):
                     embeddings[number * batch_size : (number + 1) * batch_size] = self(batch.to(device))
         finally:
-            for module, training in modes:
-                module.training = training
+            self.train(was_training)
         return embeddings
 
     def embed_tracks(

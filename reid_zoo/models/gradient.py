@@ -86,8 +86,10 @@ class GradientModule(ReIDModule):
 
     def on_load_checkpoint(self, state: dict[str, Any]) -> None:
         super().on_load_checkpoint(state)
-        if self.trainer.state.fn == "fit" and self.data.provenance() not in self.model.record.trained_on[-1:]:
-            raise ValueError("The checkpoint was trained on other data. To fine-tune it, give it as start_from.")
+        if self.trainer.state.fn == "fit":
+            before, now = self.model.record.trained_on[-1], self.data.provenance()
+            if any(before[key] != now[key] for key in ("name", "fingerprint", "images")):
+                raise ValueError("The checkpoint was trained on other data. To fine-tune it, give it as start_from.")
         self._size_heads(state[CLASSES_KEY])
 
     def _batches_into_epoch(self) -> int:

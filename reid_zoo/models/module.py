@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import torch
 from lightning.pytorch import LightningModule
+from lightning.pytorch.utilities import rank_zero_warn
 
 import reid_zoo
 from reid_zoo.data.loaders import ImageBatch
@@ -77,13 +78,11 @@ class ReIDModule(LightningModule):
         return self.model(batch.images).float(), batch.rows
 
     def on_validation_epoch_end(self) -> None:
-        # A sanity check or a batch limit embeds only some images, and a part of a gallery has no score.
-        if self.trainer.limit_val_batches == 1.0 and not (self.trainer.sanity_checking or self.trainer.fast_dev_run):
-            self._log_scores("val")
+        if not self.trainer.sanity_checking:
+            self._log_scores("val", self.trainer.num_val_batches, self.trainer.val_dataloaders)
 
     def on_test_epoch_end(self) -> None:
-        if not self.trainer.fast_dev_run:
-            self._log_scores("test")
+        self._log_scores("test", self.trainer.num_test_batches, self.trainer.test_dataloaders)
 
     def on_save_checkpoint(self, state: dict[str, Any]) -> None:
         state[LIGHTNING_KEY] = config_of(self.model)
@@ -102,7 +101,10 @@ class ReIDModule(LightningModule):
         self._require_weights()
         self.metric = ReIDMetric(protocols, distance=self.model.distance, pool=self.model.pool).to(self.device)
 
-    def _log_scores(self, stage: str) -> None:
+    def _log_scores(self, stage: str, batches: list[float], loaders: Any) -> None:
+        if batches[0] < len(loaders[0]):
+            rank_zero_warn(f"No {stage} score: a batch limit left images out, and part of a gallery has no true score.")
+            return
         for name, value in self.metric.compute().items():
             # Every process holds the same value, which their maximum keeps to the last bit.
             self.log(f"{stage}/{name}", value, prog_bar=name == "mAP", sync_dist=True, reduce_fx="max", batch_size=1)

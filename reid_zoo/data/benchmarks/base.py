@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -74,11 +75,18 @@ def random_halves(samples: Sequence[Sample]) -> list[tuple[list[Sample], list[Sa
     return [partition(samples, shuffled(people, trial)[: len(people) // 2]) for trial in range(TRIALS)]
 
 
-def listed_track_splits(samples: Sequence[Sample], people: Sequence[str], file: Path, probe: str) -> list[Split]:
-    """The splits of an `ls_set` table: rows of positions in `people`, from 1, with the test half first."""
+def listed_track_splits(samples: Sequence[Sample], file: Path, probe: str) -> list[Split]:
+    """The splits of an `ls_set` table. A row has positions among the people, from 1, with the test half first.
+
+    Where the table has fewer people than the two cameras share, it means those with the longest tracks.
+    """
     table = read_matrix(file, "ls_set")
-    if table.max() != len(people):
-        raise ValueError(f"{file} divides {table.max()} people, but {len(people)} were found beside it.")
+    frames = Counter((sample.person, sample.camera == probe) for sample in samples)
+    shortest = {person: min(frames[person, True], frames[person, False]) for person in people_in(samples)}
+    shared = sorted(filter(shortest.get, shortest), key=shortest.__getitem__, reverse=True)
+    if len(shared) < table.max():
+        raise ValueError(f"{file} divides {table.max()} people, but {len(shared)} were found beside it.")
+    people = sorted(shared[: table.max()], key=int)
     splits = []
     for row in table:
         test, train = (partition(samples, (people[n - 1] for n in half))[0] for half in np.array_split(row, 2))

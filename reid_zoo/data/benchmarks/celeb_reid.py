@@ -9,7 +9,7 @@ class CelebReID(Benchmark):
 
     name = "celeb-reid"
     homepage = "https://github.com/Huang-3/Celeb-reID"
-    terms = "Research only. Cite Huang et al., TCSVT 2019."
+    terms = "Research only; no redistribution and no commercial use. Cite Huang et al., TCSVT 2019."
     unpacks_to = "Celeb-reID"
     contents = dict.fromkeys(("train", "query", "gallery"), "/1_1_0.jpg")
 

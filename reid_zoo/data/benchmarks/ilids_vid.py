@@ -1,7 +1,7 @@
 """iLIDS-VID (Wang et al., ECCV 2014)."""
 
 from reid_zoo.data.benchmarks.base import Benchmark, listed_track_splits
-from reid_zoo.data.samples import Split, people_in
+from reid_zoo.data.samples import Split
 
 SEQUENCES = "i-LIDS-VID/sequences"
 SPLITS = "train-test people splits/train_test_splits_ilidsvid.mat"
@@ -18,4 +18,4 @@ class ILIDSVID(Benchmark):
 
     def list_splits(self) -> list[Split]:
         samples = [s._replace(track="1") for s in self.parse(SEQUENCES, r"cam(?P<camera>[12])/person(?P<person>\d+)/")]
-        return listed_track_splits(samples, sorted(people_in(samples), key=int), self.folder / SPLITS, probe="1")
+        return listed_track_splits(samples, self.folder / SPLITS, probe="1")

@@ -1,18 +1,15 @@
 """PRID2011 (Hirzer et al., SCIA 2011)."""
 
-from collections import Counter
-
 from reid_zoo.data.benchmarks.base import Benchmark, listed_track_splits, random_halves, seen_by
-from reid_zoo.data.samples import Protocol, Split, people_in
+from reid_zoo.data.samples import Protocol, Split
 
 SHARED_PEOPLE = 200  # above this number, the two cameras' people are unrelated
-MIN_FRAMES = 28
 SPLITS = "train_test_splits_prid.mat"
 NAME = r"cam_(?P<camera>[ab])/person_(?P<person>\d+)"
 
 
 class PRID2011(Benchmark):
-    """The video protocol: the 178 people with long tracks in both cameras, in the ten official splits."""
+    """The video protocol: the 178 people with the longest tracks in both cameras, in the ten official splits."""
 
     name = "prid2011"
     homepage = (
@@ -29,9 +26,7 @@ class PRID2011(Benchmark):
 
     def list_splits(self) -> list[Split]:
         samples = [s._replace(track="1") for s in self.parse("multi_shot", NAME) if int(s.person) <= SHARED_PEOPLE]
-        frames = Counter((sample.person, sample.camera) for sample in samples)
-        people = [p for p in people_in(samples) if min(frames[p, "a"], frames[p, "b"]) >= MIN_FRAMES]
-        return listed_track_splits(samples, sorted(people, key=int), self.folder / SPLITS, probe="a")
+        return listed_track_splits(samples, self.folder / SPLITS, probe="a")
 
 
 class PRID2011SingleShot(PRID2011):
