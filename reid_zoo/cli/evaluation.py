@@ -49,7 +49,7 @@ def _set_test_fraction(data: ReIDDataModule, given: float | None, model: ReIDMod
     elif given is not None:
         data.test_fraction = given
     else:
-        earlier = {trained["source"]: trained.get("test_fraction") for trained in model.record.trained_on}
+        earlier = {trained.get("source"): trained.get("test_fraction") for trained in model.record.trained_on}
         data.test_fraction = earlier.get(data.source) or data.test_fraction
 
 

@@ -17,7 +17,8 @@ def list_zoo(pretrained: bool, as_json: bool) -> None:
         return
     rows = []
     for name, entry in entries.items():
-        scores = [f"{s['mAP']:.1%} mAP, {s['rank1']:.1%} rank-1 on {s['data']}" for s in entry.get("scores", [])[:1]]
+        plain = [s for s in entry.get("scores", []) if not s["rerank"]]
+        scores = [f"{s['mAP']:.1%} mAP, {s['rank1']:.1%} rank-1 on {s['data']} ({s['protocol']})" for s in plain[:1]]
         size = f"{entry['bytes'] / 1e6:.0f} MB" if "bytes" in entry else ""
         rows.append((f"{name} (default)" if name == DEFAULT_MODEL else name, entry["weights"], size, *scores))
     print_table(("Name", "Weights", "Size", "Score"), rows)

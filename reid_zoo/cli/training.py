@@ -1,7 +1,6 @@
 """`fit`, `validate`, `test` and `predict`: LightningCLI with the zoo's defaults."""
 
 import logging
-import pickle
 import re
 import sys
 import warnings
@@ -9,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
 from lightning.pytorch import Callback
 from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, RichProgressBar
@@ -23,6 +23,7 @@ from reid_zoo.hardware import training_precision
 from reid_zoo.models.module import ReIDModule
 from reid_zoo.zoo.callbacks import SaveModel, SavePredictions
 from reid_zoo.zoo.catalogue import NAME, recipe_file
+from reid_zoo.zoo.checkpoint import lightning_state
 
 TRAINER_DEFAULTS = {
     "default_root_dir": "runs",
@@ -31,7 +32,7 @@ TRAINER_DEFAULTS = {
     "log_every_n_steps": 10,
 }
 FALSE_ALARMS = ("LeafSpec", "your dataloader is not resumable")
-NAMED = re.compile("--(config|data)=")
+NAMED = re.compile("--(config|data|ckpt_path)=")
 PRIVATE_OPTIONS = ("root", "start_from")  # paths of the user's machine, which a shared checkpoint must not reveal
 RECIPE_TRAINER_OPTIONS = ("max_epochs", "max_steps", "accumulate_grad_batches", "gradient_clip_val")
 
@@ -49,8 +50,11 @@ class TrainingCLI(LightningCLI):
             raise ValueError(f"{name!r} cannot name a model: --method takes letters, digits, '-', '_' and '.'.")
         if given.precision is None:
             kwargs["precision"] = training_precision(str(given.accelerator))
+        logger = CSVLogger(given.default_root_dir, name, flush_logs_every_n_steps=10)
         if given.logger in (None, True):
-            kwargs["logger"] = CSVLogger(given.default_root_dir, name, flush_logs_every_n_steps=10)
+            kwargs["logger"] = logger
+        elif given.logger is False:
+            kwargs["default_root_dir"] = logger.log_dir  # still a folder for each run
         chosen = given.callbacks or []
         chosen = chosen if isinstance(chosen, list) else [chosen]
         return super().instantiate_trainer(**kwargs, callbacks=[*chosen, *self._callbacks(given, chosen, name)])
@@ -97,8 +101,8 @@ def run(arguments: list[str]) -> None:
         )
     except MisconfigurationException as error:
         raise ValueError(error) from error
-    except pickle.UnpicklingError as error:
-        raise ValueError("The file given as --ckpt_path is not a Lightning checkpoint of this zoo.") from error
+    except torch.OutOfMemoryError as error:
+        raise ValueError(f"Lower --data.people_per_batch or --data.eval_batch_size. {error}") from error
 
 
 def _is_no_advert(record: logging.LogRecord) -> bool:
@@ -106,7 +110,7 @@ def _is_no_advert(record: logging.LogRecord) -> bool:
 
 
 def _with_names_resolved(arguments: list[str]) -> list[str]:
-    """Let --config take a recipe's name and --data a benchmark's."""
+    """Let --config take a recipe's name and --data a benchmark's, and check --ckpt_path."""
     words = [word for given in arguments for word in (given.split("=", 1) if NAMED.match(given) else [given])]
     return [_resolved(option, word) for option, word in pairwise(["", *words])]
 
@@ -117,4 +121,6 @@ def _resolved(option: str, word: str) -> str:
     if option == "--data" and re.fullmatch(r"[a-z\d-]+", word):  # class paths and files have a dot
         benchmark = benchmark_class(word)
         return f"{benchmark.__module__}.{benchmark.__name__}"
+    if option == "--ckpt_path" and Path(word).exists():
+        lightning_state(Path(word))  # Lightning would meet a bad file with a traceback
     return word

@@ -31,7 +31,8 @@ def decoded(paths: Sequence[str], size: Size, owner: str) -> torch.Tensor:
             for stale in folder.glob(f"{slot}-*"):
                 stale.unlink()
             _write(file, paths, size)
-        return torch.from_numpy(np.memmap(file, np.uint8, mode="c", shape=(len(paths), *size, 3)))
+        # Nothing writes to it. Torch has no read-only tensors, and a private mapping must fit in memory.
+        return torch.from_numpy(np.memmap(file, np.uint8, mode="r+", shape=(len(paths), *size, 3)))
 
 
 def _write(file: Path, paths: Sequence[str], size: Size) -> None:

@@ -102,7 +102,9 @@ def read_batches(batches: Iterable[Sequence[OneImage]], size: Size) -> Iterator[
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         waiting = None
         for batch in batches:
-            ready, waiting = waiting, pool.map(decode, batch)
+            # A PIL image may still have to read its file, which two threads must not do at once.
+            loaded = [read_image(image) if isinstance(image, Image.Image) else image for image in batch]
+            ready, waiting = waiting, pool.map(decode, loaded)
             if ready is not None:
                 yield stack(ready)
         if waiting is not None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from reid_zoo.data.samples import (
     Sample,
     Split,
     all_against_all,
+    grouped,
     matchable_people,
     partition,
     paths_in,
@@ -108,27 +109,37 @@ class ReIDDataModule(LightningDataModule):
         validation, train = partition(samples, held_back)
         return Split(train, all_against_all(validation))
 
+    def fingerprints(self, samples: Iterable[Sample]) -> set[str]:
+        """Marks by which these people can be recognised later, without their names."""
+        return {fingerprint(f"{self.source}/{person}".encode()) for person in people_in(samples)}
+
     def provenance(self) -> dict[str, Any]:
         """What a checkpoint records of its training data. It holds no path and no person's name."""
+        people = grouped(self.fitting.train, lambda sample: sample.person)
         return {
             "name": self.name,
             "terms": self.terms,
-            "source": self.source,
             "split": self.split,
-            "fingerprint": _fingerprint(self.current),
-            "people": len(people_in(self.fitting.train)),
+            "people": len(people),
             "images": len(self.fitting.train),
-            "held_back_people": len(people_in(self.current.train)) - len(people_in(self.fitting.train)),
+            "held_back_people": len(people_in(self.current.train)) - len(people),
+            "fingerprints": " ".join(sorted(self.fingerprints(samples[0] for samples in people.values()))),
         }
 
+    def shows_trained_people(self, protocols: Sequence[Protocol], trained_on: Sequence[Mapping[str, Any]]) -> bool:
+        """Whether a model with these `provenance` records was trained on anybody whom `protocols` rank."""
+        seen = {mark for record in trained_on for mark in record["fingerprints"].split()}
+        return bool(seen and seen & self.fingerprints({s for p in protocols for s in (*p.query, *p.gallery)}))
+
     def unseen_splits(self, trained_on: Sequence[Mapping[str, Any]]) -> list[int]:
-        """The splits on which a model with these `provenance` records can be tested without meeting its own people."""
-        seen = {record["fingerprint"] for record in trained_on if record["source"] == self.source}
-        unseen = [n for n, split in enumerate(self.splits) if seen <= {_fingerprint(split)}]
+        """The splits on which such a model can be tested."""
+        unseen = [
+            n for n, split in enumerate(self.splits) if not self.shows_trained_people(split.protocols, trained_on)
+        ]
         if not unseen:
             raise ValueError(
-                f"The model was trained on another division of these people ({self.name}), so it may have seen the "
-                "test people. Test it on the division that it was trained with, or on other data."
+                f"The model was trained on some of the test people of this {self.name} data, so its score would be "
+                "too high. Test it on the division that it was trained with, or on other people."
             )
         return unseen
 
@@ -175,8 +186,8 @@ def run_seed() -> int:
     return int(os.environ.get("PL_GLOBAL_SEED", 0))
 
 
-def _fingerprint(split: Split) -> str:
-    return hashlib.sha256(ascii(people_in(split.train)).encode()).hexdigest()[:16]
+def fingerprint(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _without(split: Split, paths: set[str]) -> Split:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeVar
 Setting = Literal["general", "clothes-changing", "same-clothes"]
 Key = TypeVar("Key", bound=Hashable)
 
+JUNK = "-1"  # the person of a crop that shows nobody in particular
 MAX_QUERIES = 5000
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from reid_zoo.data.samples import Sample
+from reid_zoo.data.samples import JUNK, Sample
 
 LABELS = ("person", "camera", "outfit", "track")
 COLUMNS = ("path", *LABELS, "split")
@@ -25,6 +25,8 @@ def read_table(file: Path) -> dict[str | None, list[Sample]]:
     listed: dict[str, dict[str, str]] = {}
     for line, row in _rows(file):
         where = f"{file}, line {line}"
+        if row["person"] == JUNK:
+            continue
         path = _existing(file.parent, row.pop("path"), where)
         row = {column: unicodedata.normalize("NFC", text) for column, text in row.items()}
         if path in listed:

@@ -34,5 +34,5 @@ def _checked_square(distances: torch.Tensor, shape: tuple[int, int]) -> torch.Te
         raise ValueError(f"distance must return queries x gallery, {shape}; it returned {tuple(distances.shape)}.")
     if distances.isnan().any():
         raise ValueError("distance returned NaN.")
-    distances = distances.double()  # squaring in float32 would turn neighbours into ties
+    distances = distances.cpu().double()  # squaring in float32 would turn neighbours into ties
     return distances * distances.abs()

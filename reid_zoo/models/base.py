@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from reid_zoo.data.images import Images, Size, as_list, in_batches, read_batches
+from reid_zoo.evaluation.distances import Distance
 from reid_zoo.evaluation.ranking import Embeddings
 from reid_zoo.files import StrPath
 from reid_zoo.progress import progress_bar
@@ -115,6 +116,11 @@ class ReIDModel(nn.Module):
                 found = tuple(given.shape) if hasattr(given, "shape") else type(given).__name__
                 raise ValueError(f"Expected embeddings (N, {self.dimensions}), as `embed` returns; got {found}.")
         return torch.cdist(torch.as_tensor(queries).float(), torch.as_tensor(gallery).float())
+
+    @property
+    def own_distance(self) -> Distance | None:
+        """`distance` if a subclass has replaced it. Otherwise None, as `score` has a faster Euclidean route."""
+        return None if type(self).distance is ReIDModel.distance else self.distance
 
     def save_pretrained(self, folder: StrPath, *, half: bool = False, overwrite: bool = False) -> Path:
         """Write a checkpoint folder for `reid_zoo.load`. `half` rounds the weight matrices to float16."""

@@ -48,6 +48,8 @@ class GradientModule(ReIDModule):
         raise NotImplementedError
 
     def setup(self, stage: str) -> None:
+        if self.trainer.precision.endswith("-true") and self.trainer.precision != "32-true":
+            raise ValueError(f"The precision must be 32-true, bf16-mixed or 16-mixed; got {self.trainer.precision}.")
         if stage == "fit":
             self._size_heads(len(people_in(self.data.fitting.train)))
             self.backbone.freeze(self.optimization.frozen_layers)
@@ -60,7 +62,8 @@ class GradientModule(ReIDModule):
         steps = self.trainer.estimated_stepping_batches
         if not 0 <= steps < torch.inf:
             raise ValueError("The learning rate's schedule needs an end: set max_epochs or max_steps.")
-        optimizer, schedule = self.optimization.build(self, self.backbone.network, max(1, int(steps)))
+        fused = not self.trainer.gradient_clip_val  # Lightning cannot clip for a fused optimiser in mixed precision
+        optimizer, schedule = self.optimization.build(self, self.backbone.network, max(1, int(steps)), fused=fused)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_train_start(self) -> None:
@@ -88,7 +91,7 @@ class GradientModule(ReIDModule):
         super().on_load_checkpoint(state)
         if self.trainer.state.fn == "fit":
             before, now = self.model.record.trained_on[-1], self.data.provenance()
-            if any(before[key] != now[key] for key in ("name", "fingerprint", "images")):
+            if any(before[key] != now[key] for key in ("fingerprints", "images")):
                 raise ValueError("The checkpoint was trained on other data. To fine-tune it, give it as start_from.")
         self._size_heads(state[CLASSES_KEY])
 

@@ -27,7 +27,7 @@ class ReIDModule(LightningModule):
 
     def __init__(self, model: ReIDModel, start_from: str | None = None) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.start_from = model, start_from
         self.has_weights = start_from is not None
         if start_from is not None:
             start = reid_zoo.load(start_from, device="cpu")
@@ -56,7 +56,12 @@ class ReIDModule(LightningModule):
         }
 
     def on_validation_start(self) -> None:
-        self._start_scoring(self.data.fitting.protocols)
+        protocols = self.data.fitting.protocols
+        if self.trainer.state.fn == "validate" and self.data.shows_trained_people(
+            protocols, self.model.record.trained_on
+        ):
+            raise ValueError("The model was trained on some validation people. Use the data options of its training.")
+        self._start_scoring(protocols)
 
     def on_test_start(self) -> None:
         unseen = self.data.unseen_splits(self.model.record.trained_on)
@@ -99,7 +104,7 @@ class ReIDModule(LightningModule):
 
     def _start_scoring(self, protocols: Sequence[Protocol]) -> None:
         self._require_weights()
-        self.metric = ReIDMetric(protocols, distance=self.model.distance, pool=self.model.pool).to(self.device)
+        self.metric = ReIDMetric(protocols, distance=self.model.own_distance, pool=self.model.pool).to(self.device)
 
     def _log_scores(self, stage: str, batches: list[float], loaders: Any) -> None:
         if batches[0] < len(loaders[0]):

@@ -39,7 +39,9 @@ class Optimization:
         if not (self.lr > 0 and 0 <= self.warmup < 1 and 0 < self.layer_decay <= 1 and self.frozen_layers >= 0):
             raise ValueError("Expected lr > 0, warmup in [0, 1), layer_decay in (0, 1] and frozen_layers >= 0.")
 
-    def build(self, whole: nn.Module, backbone: nn.Module, steps: int) -> tuple[torch.optim.Optimizer, LambdaLR]:
+    def build(
+        self, whole: nn.Module, backbone: nn.Module, steps: int, *, fused: bool
+    ) -> tuple[torch.optim.Optimizer, LambdaLR]:
         """An optimiser over `whole`, of which `backbone` is the timm network, and a schedule to step each batch."""
         in_backbone = set(backbone.parameters())
         head = nn.ParameterList(p for p in whole.parameters() if p not in in_backbone)
@@ -49,7 +51,7 @@ class Optimization:
         ]
         for group in groups:
             group["lr"] = self.lr * group.pop("lr_scale")
-        optimizer = self._optimizer([group for group in groups if group["params"]])
+        optimizer = self._optimizer([group for group in groups if group["params"]], fused)
         return optimizer, LambdaLR(optimizer, lambda step: self.rate((step + 0.5) / steps))
 
     def rate(self, time: float) -> float:
@@ -60,10 +62,10 @@ class Optimization:
             return 0.1 ** sum(time >= drop for drop in self.drops)
         return (1 + math.cos(math.pi * min(1, (time - self.warmup) / (1 - self.warmup)))) / 2
 
-    def _optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+    def _optimizer(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
         if self.optimizer == "sgd":
             return torch.optim.SGD(groups, self.lr, momentum=0.9)
-        return {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[self.optimizer](groups, self.lr, fused=True)
+        return {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[self.optimizer](groups, self.lr, fused=fused)
 
 
 def _undecayed(backbone: Any) -> set[str]:

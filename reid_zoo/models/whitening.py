@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-MEMORY = 0.995  # so the last few hundred batches count, while the features still drift
+REMEMBERED_BATCHES = 200  # features drift as they are learnt, so older batches fade
 
 
 class WithinPersonScatter(nn.Module):
@@ -20,10 +20,14 @@ class WithinPersonScatter(nn.Module):
         with torch.autocast(features.device.type, enabled=False):
             features, same = features.float(), (people[:, None] == people).float()
             deviations = features - same @ features / same.sum(dim=1, keepdim=True)
-            self.scatter.addmm_(deviations.T, deviations, beta=MEMORY)
+            self.scatter.addmm_(deviations.T, deviations, beta=1 - 1 / REMEMBERED_BATCHES)
 
     def whitening(self, strength: float) -> torch.Tensor:
         """(I + strength * S)^(-1/2), with the scatter S scaled to a mean variance of 1."""
+        if not self.scatter.isfinite().all():
+            raise ValueError(
+                "The features hold NaN or infinite values: training has diverged. Lower the learning rate."
+            )
         variances, directions = torch.linalg.eigh(self.scatter.cpu().double())
         relative = variances.clamp(min=0) / variances.mean().clamp(min=torch.finfo(torch.float32).tiny)
         return (directions * (1 + strength * relative).rsqrt() @ directions.T).to(self.scatter)

@@ -51,13 +51,19 @@ def read_folder(folder: Path) -> ReIDModel:
 
 
 def read_lightning(file: Path) -> ReIDModel:
-    try:
-        state = torch.load(file, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, LookupError) as error:
-        raise ValueError(f"{file} is not a Lightning checkpoint. Expected a .ckpt or a checkpoint folder.") from error
-    config = checked_config(state.get(LIGHTNING_KEY) if isinstance(state, dict) else None, file)
+    state = lightning_state(file)
     weights = {k.removeprefix("model."): t for k, t in state["state_dict"].items() if k.startswith("model.")}
-    return _built(config, weights, file)
+    return _built(state[LIGHTNING_KEY], weights, file)
+
+
+def lightning_state(file: Path) -> dict[str, Any]:
+    """The contents of a `.ckpt` of this zoo. No pickled code is run."""
+    try:
+        state = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, LookupError) as error:
+        raise ValueError(f"{file} is not a Lightning checkpoint (.ckpt), or it is damaged.") from error
+    checked_config(state.get(LIGHTNING_KEY) if isinstance(state, dict) else None, file)
+    return dict(state)
 
 
 def _built(config: Mapping[str, Any], weights: Mapping[str, torch.Tensor], source: Path) -> ReIDModel:

@@ -33,7 +33,9 @@ def evaluate(
         protocols = data.test_protocols(share)
         paths = paths_in(protocols)
         embeddings = model.embed(paths, progress=progress)
-        trials += run_protocols(protocols, embeddings, pool=model.pool, distance=model.distance, ap=ap, rerank=rerank)
+        trials += run_protocols(
+            protocols, embeddings, pool=model.pool, distance=model.own_distance, ap=ap, rerank=rerank
+        )
         images.update(paths)
     summaries = summarise(trials)
     main = next(iter(summaries))
@@ -52,5 +54,5 @@ def evaluate(
 def record_scores(model: ReIDModel, report: dict[str, Any]) -> None:
     """Keep a report's scores with the model, in place of any earlier ones taken the same way."""
     method = {key: report[key] for key in ("data", "ap", "rerank")}
-    others = [scores for scores in model.record.scores if not method.items() <= scores.items()]
-    model.record.scores = others + [{**method, "protocol": name, **s} for name, s in report["protocols"].items()]
+    scores = model.record.scores + [{**method, "protocol": name, **s} for name, s in report["protocols"].items()]
+    model.record.scores = list({tuple(s[key] for key in (*method, "protocol")): s for s in scores}.values())

@@ -1,15 +1,15 @@
 """The user's own images, labelled by their folders or by a table."""
 
-import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 from reid_zoo.data.images import find_images
-from reid_zoo.data.module import MIN_PEOPLE, ReIDDataModule
+from reid_zoo.data.module import MIN_PEOPLE, ReIDDataModule, fingerprint
 from reid_zoo.data.samples import (
+    JUNK,
     Sample,
     Split,
     all_against_all,
@@ -45,10 +45,14 @@ class OwnData(ReIDDataModule):
 
     @property
     def source(self) -> str:
-        return hashlib.sha256(os.fsencode(self.location.resolve())).hexdigest()[:16]
+        return fingerprint(os.fsencode(self.location.resolve()))
+
+    def fingerprints(self, samples: Iterable[Sample]) -> set[str]:
+        # Private names could be guessed from a hash, and files get moved and relabelled. Their bytes do neither.
+        return {fingerprint(Path(sample.path).read_bytes()) for sample in samples}
 
     def provenance(self) -> dict[str, Any]:
-        return super().provenance() | {"test_fraction": self.test_fraction}
+        return super().provenance() | {"source": self.source, "test_fraction": self.test_fraction}
 
     def divided(self, samples: Sequence[Sample]) -> Split:
         if not 0 <= self.test_fraction <= 1:
@@ -63,7 +67,7 @@ class OwnData(ReIDDataModule):
             )
         if self.test_fraction == 1:
             return Split([], all_against_all(samples))
-        count = max(MIN_PEOPLE, min(round(people * self.test_fraction), people - MIN_PEOPLE))
+        count = max(MIN_PEOPLE, min(round(len(candidates) * self.test_fraction), people - MIN_PEOPLE))
         test, train = partition(samples, candidates[:count])
         return Split(train, all_against_all(test))
 
@@ -84,7 +88,8 @@ class PeopleFolders(OwnData):
                 unlike = f", unlike {paths[0]}" if layout else ""
                 raise ValueError(f"{path} is {len(names)} folders deep{unlike}. Expected, throughout: {trees}.")
         labels = (dict(zip(layout or (), names, strict=True)) for names in folders)
-        return [self.divided([self._sample(path, given) for path, given in zip(paths, labels, strict=True)])]
+        samples = [self._sample(path, given) for path, given in zip(paths, labels, strict=True)]
+        return [self.divided([sample for sample in samples if sample.person != JUNK])]
 
     def _sample(self, path: str, labels: dict[str, str]) -> Sample:
         return Sample(path, **labels)

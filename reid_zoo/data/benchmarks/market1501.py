@@ -1,11 +1,10 @@
 """Market-1501 (Zheng et al., ICCV 2015)."""
 
 from reid_zoo.data.benchmarks.base import Benchmark
-from reid_zoo.data.samples import Protocol, Split
+from reid_zoo.data.samples import JUNK, Protocol, Split
 
 FOLDERS = ("bounding_box_train", "query", "bounding_box_test")
 NAME = r"(?P<person>-1|\d+)_c(?P<camera>\d+)"
-JUNK = "-1"
 
 
 class Market1501(Benchmark):

@@ -1,7 +1,7 @@
 """Training IDE, as published or with the additions of Luo et al.'s "Bag of Tricks" (2019)."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -15,7 +15,7 @@ from reid_zoo.models.gradient import GradientModule
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.models.losses import triplet_loss
 from reid_zoo.models.optimization import Optimization
-from reid_zoo.models.whitening import WithinPersonScatter
+from reid_zoo.models.whitening import REMEMBERED_BATCHES, WithinPersonScatter
 
 
 class IDEModule(GradientModule):
@@ -83,8 +83,22 @@ class IDEModule(GradientModule):
             losses["triplet"] = self.triplet_weight * triplet_loss(features, batch.people, self.triplet_margin)
         return losses
 
-    def on_train_batch_end(self, *_: object) -> None:
-        trainer = self.trainer
-        stopping = trainer.should_stop or trainer.global_step == trainer.max_steps
-        if self.variation is not None and (trainer.is_last_batch or stopping):
-            self.model.linear_map = self.variation.whitening(self.whitening)
+    def on_validation_start(self) -> None:
+        self._refresh_map()
+        super().on_validation_start()
+
+    def on_save_checkpoint(self, state: dict[str, Any]) -> None:
+        self._refresh_map()
+        super().on_save_checkpoint(state)
+
+    def on_train_end(self) -> None:
+        self._refresh_map()
+
+    @torch.no_grad()
+    def _refresh_map(self) -> None:
+        if self.variation is None or self.model.linear_map is None or self.trainer.state.fn != "fit":
+            return
+        # A short fine-tuning sees too little to improve on the map that it started with.
+        if self.start_from is None or self.global_step >= REMEMBERED_BATCHES:
+            # In place, because a checkpoint that is being saved already holds this tensor.
+            self.model.linear_map.copy_(self.variation.whitening(self.whitening))
