@@ -1,0 +1,124 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from reid_zoo.cli.main import main
+from reid_zoo.models.ide.network import IDE
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, cache, monkeypatch):
+    """No test sees the user's zoo, data or network, or an earlier test's seed."""
+    saved = os.environ.copy()
+    os.environ.update(REID_ZOO_HOME=str(tmp_path / "zoo"), REID_ZOO_CACHE=str(cache), HF_HUB_OFFLINE="1")
+    for name in ("REID_ZOO_DATA", "REID_ZOO_DEBUG", "PL_GLOBAL_SEED"):
+        os.environ.pop(name, None)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["reid-zoo"])
+    torch.manual_seed(0)
+    yield
+    os.environ.clear()
+    os.environ.update(saved)
+
+
+@pytest.fixture
+def model():
+    return IDE("test_resnet.r160_in1k", (64, 32)).eval()
+
+
+@pytest.fixture
+def picture():
+    """Makes a smooth random image, and saves it if given a path."""
+
+    def make(path=None, seed=0, size=(24, 48)):
+        coarse = np.random.default_rng(seed).integers(0, 256, (4, 2, 3), dtype=np.uint8)
+        image = Image.fromarray(coarse).resize(size, Image.Resampling.BILINEAR)
+        if path is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            image.save(path)
+        return image
+
+    return make
+
+
+@pytest.fixture
+def people_folder(tmp_path, picture):
+    """Makes root/<person>/<n>.png, in which each person's images look alike."""
+
+    def make(people=4, images=3, name="people"):
+        for person in range(people):
+            for n in range(images):
+                picture(tmp_path / name / f"person {person}" / f"{n}.png", seed=person, size=(24 + n, 48))
+        return tmp_path / name
+
+    return make
+
+
+@pytest.fixture
+def touch(tmp_path):
+    """Makes empty files: listing a benchmark reads only names."""
+
+    def make(names, root=tmp_path):
+        paths = [root / name for name in names]
+        for folder in {path.parent for path in paths}:
+            folder.mkdir(parents=True, exist_ok=True)
+        for path in paths:
+            path.touch()
+        return root
+
+    return make
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process, and returns what it printed. With `fails`, it must exit with an error."""
+
+    def run(*arguments, fails=False):
+        capsys.readouterr()
+        if fails:
+            with pytest.raises(SystemExit) as stop:
+                main(list(map(str, arguments)))
+            assert stop.value.code not in (0, None)
+        else:
+            main(list(map(str, arguments)))
+        return capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def python():
+    """Runs Python in a process of its own, and returns its standard output."""
+
+    def run(*arguments, **environment):
+        done = subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def tiny():
+    """Options that shrink a recipe to a second's work."""
+    return [
+        *("--config", "ide-synthetic", "--model.backbone", "test_resnet.r160_in1k", "--model.pretrained", "false"),
+        *("--data.people", "16", "--data.frames", "2", "--data.people_per_batch", "4", "--data.val_fraction", "0.25"),
+        *("--trainer.max_epochs", "2", "--trainer.accelerator", "cpu", "--trainer.precision", "32-true"),
+    ]

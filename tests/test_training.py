@@ -1,0 +1,189 @@
+import csv
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from lightning.pytorch import Callback, Trainer
+
+import reid_zoo
+from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
+from reid_zoo.hardware import training_precision
+from reid_zoo.models.ide.module import IDEModule
+from reid_zoo.models.optimization import Optimization
+from reid_zoo.zoo.catalogue import recipes
+
+RUN = Path("runs/ide-synthetic")
+LAST = RUN / "version_0/checkpoints/last.ckpt"
+
+
+def weights(version):
+    return (RUN / f"version_{version}/model/model.safetensors").read_bytes()
+
+
+def logged(version, column, run=RUN):
+    with (run / f"version_{version}/metrics.csv").open() as file:
+        return [float(row[column]) for row in csv.DictReader(file) if row[column]]
+
+
+def quiet_trainer(**options):
+    return Trainer(accelerator="cpu", logger=False, enable_checkpointing=False, enable_progress_bar=False, **options)
+
+
+class StopAt(Callback):
+    def __init__(self, step: int):
+        self.step = step
+
+    def on_train_batch_end(self, trainer, *_):
+        trainer.should_stop = trainer.global_step == self.step
+
+
+def test_fit_learns_and_every_command_agrees(cli, tiny):
+    cli("fit", *tiny, "--trainer.max_epochs", 15, "--model.optimization.lr", 0.01)
+    losses = logged(0, "train/identity")
+    assert losses[-1] < 0.8 * losses[0]
+
+    for command in ("validate", "test", "predict"):
+        cli(command, "--config", RUN / "version_0/config.yaml", "--ckpt_path", LAST)
+    model = reid_zoo.load(LAST)
+    report = reid_zoo.evaluate(model, Synthetic(people=16, frames=2))
+    assert logged(1, "val/mAP") == pytest.approx(logged(0, "val/mAP")[-1:])
+    assert logged(2, "test/mAP") == pytest.approx([report["mAP"]], abs=1e-3)
+    with np.load(RUN / "version_3/embeddings.npz") as saved:
+        np.testing.assert_allclose(saved["embeddings"], model.embed(saved["paths"]), atol=1e-5)
+        shipped = reid_zoo.load(RUN / "version_0/model").embed(saved["paths"])
+        np.testing.assert_allclose(saved["embeddings"], shipped, atol=5e-3)
+
+
+@pytest.mark.parametrize("step", [5, 7, 4])  # an epoch has five steps
+def test_one_seed_gives_one_result_even_if_stopped(cli, tiny, step):
+    options = [*tiny, "--trainer.max_epochs", 3, "--model.dropout", 0.2]
+    cli("fit", *options, f"--trainer.callbacks+={__name__}.StopAt", f"--trainer.callbacks.step={step}")
+    cli("fit", *options, "--ckpt_path", LAST)
+    cli("fit", *options)
+    assert weights(0) != weights(1) == weights(2)
+
+
+@pytest.mark.parametrize("step", [5, 7])
+def test_a_checkpoint_from_the_middle_of_a_run_resumes_exactly(cli, tiny, step):
+    options = [*tiny, "--trainer.max_epochs", 3]
+    every = ["--trainer.callbacks.every_n_train_steps", step, "--trainer.callbacks.save_top_k", -1]
+    cli("fit", *options, "--trainer.callbacks+=ModelCheckpoint", *every)
+    cli("fit", *options, "--ckpt_path", next(LAST.parent.glob(f"*step={step}.ckpt")))
+    assert weights(0) == weights(1)
+    assert not reid_zoo.load(next(LAST.parent.glob(f"*step={step}.ckpt"))).linear_map.diag().eq(1).all()
+
+
+def test_runs_without_a_logger_keep_apart(cli, tiny):
+    for _ in range(2):
+        cli("fit", *tiny, "--trainer.logger", "false")
+    assert weights(0) == weights(1)
+
+
+def test_the_seed_matters(cli, tiny):
+    for seed in (0, 1, 0):
+        cli("fit", *tiny, "--seed_everything", seed)
+    assert weights(1) != weights(0) == weights(2)
+
+
+def test_test_labels_never_reach_the_weights(cli, tiny, people_folder):
+    images = sorted(people_folder(people=10).glob("*/*.png"))
+    train, test = images[:21], images[21:]
+    for seed in (0, 1):
+        names = random.Random(seed).sample([path.parent.name for path in test], len(test))
+        rows = [f"{p},{p.parent.name},train" for p in train] + [
+            f"{p},{n},test" for p, n in zip(test, names, strict=True)
+        ]
+        Path("labels.csv").write_text("\n".join(["path,person,split", *rows]))
+        cli("fit", *tiny[:6], "--data", "table", "--data.root", "labels.csv", "--data.val_fraction", 0.3)
+    first, second = sorted(Path("runs/ide-table").glob("*/model/model.safetensors"))
+    assert first.read_bytes() == second.read_bytes()
+    assert logged(0, "val/mAP", first.parents[2])
+
+
+@pytest.mark.parametrize("processes", [2, 3])
+def test_ddp_trains_and_scores_as_one_process_does(python, cli, tiny, picture, processes):
+    rows = [(f"t{n % 6}", "train") for n in range(25)]
+    rows += [(n % 4, "query") for n in range(7)] + [(n % 5, "gallery") for n in range(11)]
+    for n in range(len(rows)):
+        picture(Path(f"{n}.png"), seed=n)
+    Path("labels.csv").write_text(
+        "path,person,split\n" + "".join(f"{n}.png,{p},{s}\n" for n, (p, s) in enumerate(rows))
+    )
+    options = [*tiny[:6], *tiny[-6:], "--data", "table", "--data.root", "labels.csv", "--data.val_fraction", 0.34]
+    options += ["--data.people_per_batch", 2, "--data.eval_batch_size", 4]
+    run = Path("runs/ide-table")
+    # Lightning's launcher allows one run a process, so the parallel test is a second program.
+    python("-m", "reid_zoo", "fit", *options, "--trainer.devices", processes, OMP_NUM_THREADS="1")
+    options += ["--ckpt_path", run / "version_0/checkpoints/last.ckpt"]
+    python("-m", "reid_zoo", "test", *options, "--trainer.devices", processes, OMP_NUM_THREADS="1")
+    cli("test", *options)
+    cli("validate", *options)
+    assert logged(1, "test/valid_queries", run) == [7]
+    for measure in ("mAP", "rank1", "mINP"):
+        assert logged(1, f"test/{measure}", run) == logged(2, f"test/{measure}", run)
+        assert logged(0, f"val/{measure}", run)[-1:] == logged(3, f"val/{measure}", run)
+    assert reid_zoo.load(run / "version_0/model").record.trained_on[0]["people"] == 4
+
+
+def test_mixed_precision(cli, tiny, monkeypatch):
+    cli("fit", *tiny, "--trainer.precision", "bf16-mixed", "--trainer.gradient_clip_val", 1)
+    assert reid_zoo.load(LAST).record.training["precision"] == "bf16-mixed"
+    for native, expected in ((True, "bf16-mixed"), (False, "32-true")):
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
+        assert training_precision("cpu") == expected
+
+
+@pytest.mark.parametrize("name", sorted(recipes()))
+def test_every_recipe_takes_a_step(cli, name, people_folder):
+    options = ["--data", "folder", "--data.root", people_folder(), "--data.images_per_person", 2]
+    cli("fit", "--config", name, *options, "--model.pretrained", "false", "--trainer.max_steps", 1)
+    (config,) = Path("runs").glob("*/version_0/model/config.json")
+    assert json.loads(config.read_text())["name"] == f"{name.rsplit('-', 1)[0]}-folder"
+
+
+def test_fine_tuning_keeps_the_whole_history(cli, tiny, people_folder):
+    cli("fit", *tiny)
+    own = [*tiny[:6], "--data", "folder", "--data.root", people_folder(), "--model.optimization.lr", 1e-9]
+    assert "other data" in cli("fit", *own, "--ckpt_path", LAST, fails=True).err
+    assert (
+        "but the recipe has" in cli("fit", *own, "--model.start_from", LAST, "--model.pooling", "gem", fails=True).err
+    )
+    cli("fit", *own, "--model.start_from", LAST)
+    start, tuned = reid_zoo.load(LAST), reid_zoo.load(next(Path("runs/ide-folder").glob("*/model")))
+    assert [data["name"] for data in tuned.record.trained_on] == ["synthetic", "folder"]
+    torch.testing.assert_close(tuned.linear_map, start.linear_map, atol=1e-3, rtol=0)
+    torch.testing.assert_close(next(tuned.parameters()), next(start.parameters()), atol=1e-3, rtol=0)
+
+
+def test_part_of_a_gallery_gets_no_score(cli, tiny):
+    with pytest.warns(UserWarning, match="No val score"):
+        cli("fit", *tiny, "--data.eval_batch_size", 4, "--trainer.limit_val_batches", 1)
+    assert "val/mAP" not in (RUN / "version_0/metrics.csv").read_text()
+    assert (
+        "validation people" in cli("validate", *tiny, "--ckpt_path", LAST, "--data.val_fraction", 0.5, fails=True).err
+    )
+    assert "too few people" in cli("validate", *tiny, "--ckpt_path", LAST, "--data.val_fraction", 0, fails=True).err
+
+
+def test_random_weights_are_never_scored(cli, tiny):
+    for command in ("validate", "test", "predict"):
+        assert "no weights yet" in cli(command, *tiny, fails=True).err
+
+
+def test_a_plain_trainer_with_layer_wise_rates(people_folder):
+    rates = Optimization(lr=1e-3, layer_decay=0.5, head_lr_factor=10, frozen_layers=2)
+    module = IDEModule("test_vit.r160_in1k", (32, 16), "token", pretrained=False, optimization=rates)
+    before = {name: weight.clone() for name, weight in module.model.named_parameters()}
+    trainer, data = quiet_trainer(max_epochs=2), PeopleFolders(people_folder(people=8), val_fraction=0.4)
+    trainer.fit(module, data)
+    rate = {weight: group["initial_lr"] for group in trainer.optimizers[0].param_groups for weight in group["params"]}
+    blocks = module.model.backbone.network.blocks
+    assert rate[module.classifier.weight] == pytest.approx(1e-2)
+    assert rate[blocks[-1].attn.qkv.weight] == pytest.approx(2 * rate[blocks[-2].attn.qkv.weight])
+    moved = {name for name, weight in module.model.named_parameters() if not torch.equal(weight, before[name])}
+    assert "backbone.network.blocks.1.attn.qkv.weight" in moved
+    assert not any("blocks.0." in name or "patch_embed" in name for name in moved)
+    assert trainer.test(module, data, verbose=False)[0]["test/valid_queries"] == 6
