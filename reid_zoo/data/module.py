@@ -44,7 +44,7 @@ class ReIDDataModule(LightningDataModule):
         skip_unreadable: List and leave out images that do not decode, instead of stopping at the first.
     """
 
-    name: ClassVar[str]
+    name = "unnamed"  # what `--data` calls it
     terms: ClassVar[str]
 
     root: str | Path | None = None

@@ -35,7 +35,7 @@ class Backbone(nn.Module):
         self.prefix_tokens = getattr(self.network, "num_prefix_tokens", 0)
         if pooling.startswith("token") and not self.prefix_tokens:
             raise ValueError(f"{name} has no class token, so it cannot use {pooling} pooling.")
-        self.dimensions = self.network.num_features * (2 if "-" in pooling else 1)
+        self.dimensions: int = self.network.num_features * (2 if "-" in pooling else 1)
 
     def load_pretrained(self) -> None:
         """Take timm's weights, downloading them the first time."""
@@ -74,7 +74,7 @@ class Backbone(nn.Module):
             return positions.clamp(min=1e-6).pow(GEM_POWER).mean(dim=1).pow(1 / GEM_POWER)
         return positions.amax(dim=1) if kind == "max" else positions.mean(dim=1)
 
-    def _create(self, *, pretrained: bool) -> nn.Module:
+    def _create(self, *, pretrained: bool) -> Any:
         options: dict[str, Any] = {"img_size": self.input_size} if timm_config(self.name).fixed_input_size else {}
         try:
             network = timm.create_model(self.name, pretrained=pretrained, num_classes=0, **options)
@@ -82,7 +82,7 @@ class Backbone(nn.Module):
             raise ValueError(f"{self.name} cannot be built for an input of {self.input_size}: {error}") from error
         if self.last_stride == 1:
             _remove_last_stride(network, self.name)
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+        return network.to(memory_format=torch.channels_last)
 
 
 def timm_config(name: str) -> timm.models.PretrainedCfg:

@@ -96,7 +96,7 @@ class GradientModule(ReIDModule):
         self._size_heads(state[CLASSES_KEY])
 
     def _batches_into_epoch(self) -> int:
-        done = self.trainer.fit_loop.epoch_loop.batch_progress.current.processed
+        done = self.trainer.fit_loop.epoch_loop.batch_progress.current.ready
         return done if done < self.trainer.num_training_batches else 0
 
     def _size_heads(self, people: int) -> None:

@@ -25,7 +25,7 @@ class SaveModel(Callback):
         record.name, record.training["recipe"] = self.name, self.recipe
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.is_global_zero and not trainer.fast_dev_run:
+        if trainer.is_global_zero and not trainer.fast_dev_run:  # type: ignore[attr-defined]
             cast(ReIDModule, pl_module).model.save_pretrained(self.folder, half=True)
             print(f"Saved {self.name} in {self.folder}", file=sys.stderr)
 
