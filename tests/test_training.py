@@ -160,7 +160,7 @@ def test_fine_tuning_keeps_the_whole_history(cli, tiny, people_folder):
 
 def test_part_of_a_gallery_gets_no_score(cli, tiny):
     with pytest.warns(UserWarning, match="No val score"):
-        cli("fit", *tiny, "--data.eval_batch_size", 4, "--trainer.limit_val_batches", 1)
+        cli("fit", *tiny, "--data.eval_batch_size", 4, "--trainer.limit_val_batches", 2)
     assert "val/mAP" not in (RUN / "version_0/metrics.csv").read_text()
     assert (
         "validation people" in cli("validate", *tiny, "--ckpt_path", LAST, "--data.val_fraction", 0.5, fails=True).err

@@ -1,6 +1,7 @@
 """`fit`, `validate`, `test` and `predict`: LightningCLI with the zoo's defaults."""
 
 import logging
+import os
 import re
 import sys
 import warnings
@@ -31,7 +32,15 @@ TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "log_every_n_steps": 10,
 }
-FALSE_ALARMS = ("LeafSpec", "your dataloader is not resumable")
+# Lightning's warnings about things that are as they should be here.
+FALSE_ALARMS = (
+    "LeafSpec",
+    "your dataloader is not resumable",
+    "The dirpath has changed",
+    "smaller than the logging interval",
+    "Total length of `list`",
+    "not supported by the model summary",
+)
 NAMED = re.compile("--(config|data|ckpt_path)=")
 PRIVATE_OPTIONS = ("root", "start_from")  # paths of the user's machine, which a shared checkpoint must not reveal
 RECIPE_TRAINER_OPTIONS = ("max_epochs", "max_steps", "accumulate_grad_batches", "gradient_clip_val")
@@ -86,6 +95,7 @@ def run(arguments: list[str]) -> None:
     # Lightning reads sys.argv, and starts DDP's other processes with it.
     sys.argv[1:] = _with_names_resolved(arguments)
     warnings.filterwarnings("ignore", f".*({'|'.join(FALSE_ALARMS)})")
+    os.environ.setdefault("JSONARGPARSE_DEPRECATION_WARNINGS", "off")
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_no_advert)
     try:
         TrainingCLI(

@@ -77,6 +77,7 @@ class GradientModule(ReIDModule):
         total = torch.stack(list(losses.values())).sum()
         self.log_dict({f"train/{name}": value for name, value in losses.items()})
         self.log("train/loss", total, prog_bar=True)
+        self.log("train/epoch_loss", total, on_step=False, on_epoch=True, sync_dist=True, batch_size=1)
         return total
 
     def on_save_checkpoint(self, state: dict[str, Any]) -> None:

@@ -15,5 +15,5 @@ def untrained_model(recipe: Path) -> ReIDModel:
     section["init_args"].pop("start_from", None)
     parser = ArgumentParser(exit_on_error=False)
     parser.add_subclass_arguments(ReIDModule, "model")
-    module: ReIDModule = parser.instantiate_classes(parser.parse_object({"model": section})).model
+    module: ReIDModule = parser.instantiate(parser.parse_object({"model": section})).model
     return module.model
