@@ -24,6 +24,7 @@ from reid_zoo.data.samples import (
     partition,
     paths_in,
     people_in,
+    samples_in,
     shuffled,
 )
 
@@ -75,7 +76,7 @@ class ReIDDataModule(LightningDataModule):
         splits = self.list_splits()
         if not self.skip_unreadable:
             return splits
-        paths = {path for split in splits for path in (*paths_in(split.protocols), *(s.path for s in split.train))}
+        paths = {sample.path for split in splits for sample in (*split.train, *samples_in(split.protocols))}
         unreadable = find_unreadable(sorted(paths))
         return [_without(split, unreadable) for split in splits]
 
@@ -129,7 +130,7 @@ class ReIDDataModule(LightningDataModule):
     def shows_trained_people(self, protocols: Sequence[Protocol], trained_on: Sequence[Mapping[str, Any]]) -> bool:
         """Whether a model with these `provenance` records was trained on anybody whom `protocols` rank."""
         seen = {mark for record in trained_on for mark in record["fingerprints"].split()}
-        return bool(seen and seen & self.fingerprints({s for p in protocols for s in (*p.query, *p.gallery)}))
+        return bool(seen and seen & self.fingerprints(set(samples_in(protocols))))
 
     def unseen_splits(self, trained_on: Sequence[Mapping[str, Any]]) -> list[int]:
         """The splits on which such a model can be tested."""

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar
 
@@ -61,9 +61,13 @@ def people_in(samples: Iterable[Sample]) -> list[str]:
     return sorted({sample.person for sample in samples})
 
 
+def samples_in(protocols: Iterable[Protocol]) -> Iterator[Sample]:
+    return (sample for protocol in protocols for sample in (*protocol.query, *protocol.gallery))
+
+
 def paths_in(protocols: Iterable[Protocol]) -> list[str]:
     """Every image that the protocols rank, once."""
-    return list(dict.fromkeys(s.path for protocol in protocols for s in (*protocol.query, *protocol.gallery)))
+    return list(dict.fromkeys(sample.path for sample in samples_in(protocols)))
 
 
 def partition(samples: Sequence[Sample], people: Iterable[str]) -> tuple[list[Sample], list[Sample]]:

@@ -7,14 +7,13 @@ from typing import Any, Literal, get_args
 import numpy as np
 import torch
 
-from reid_zoo.data.samples import Setting
+from reid_zoo.data.samples import JUNK, Setting
 from reid_zoo.evaluation.distances import Distance, squared_blocks
 
 AveragePrecision = Literal["step", "trapezoid"]
 Embeddings = torch.Tensor | np.ndarray
 Labels = torch.Tensor | np.ndarray | Sequence[Hashable]
 
-JUNK = (-1, "-1")
 OUTFIT_RULES = {"clothes-changing": "wear the query's outfit", "same-clothes": "wear another outfit than the query"}
 
 
@@ -84,7 +83,7 @@ def score(
     if setting != "general" and outfits is None:
         raise ValueError(f"The {setting} setting needs query_outfits and gallery_outfits.")
 
-    kept = np.flatnonzero(~np.isin(people.gallery, [people.numbers.get(junk, -1) for junk in JUNK]))
+    kept = np.flatnonzero(~np.isin(people.gallery, [people.numbers.get(junk, -1) for junk in (JUNK, int(JUNK))]))
     if not np.isin(people.query, people.gallery[kept]).any():
         raise ValueError("No query has a match: none of the queries' ids is in the gallery.")
     if len(kept) < len(gallery):

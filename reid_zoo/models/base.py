@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -101,8 +100,8 @@ class ReIDModel(nn.Module):
         frames = [_frames_of(track, number) for number, track in enumerate(_checked_tracks(tracks))]
         embeddings = self.embed([f for track in frames for f in track], batch_size=batch_size, progress=progress)
         pooled = torch.empty(len(frames), self.dimensions)
-        for number, stop in enumerate(accumulate(map(len, frames))):
-            pooled[number] = self.pool(embeddings[stop - len(frames[number]) : stop])
+        for number, track in enumerate(embeddings.split(list(map(len, frames)))):
+            pooled[number] = self.pool(track)
         return pooled
 
     def pool(self, frames: torch.Tensor) -> torch.Tensor:

@@ -80,7 +80,8 @@ class PeopleFolders(OwnData):
 
     def list_splits(self) -> list[Split]:
         paths = find_images(self.location)
-        folders = [Path(path).parts[len(self.location.parts) : -1] for path in paths]
+        depth = len(self.location.parts)
+        folders = [Path(path).parts[depth:-1] for path in paths]
         layout = next((levels for levels in self.layouts if len(levels) == len(folders[0])), None)
         for path, names in zip(paths, folders, strict=True):
             if layout is None or len(names) != len(layout):

@@ -1,9 +1,8 @@
 """MARS (Zheng et al., ECCV 2016)."""
 
 from reid_zoo.data.benchmarks.base import Benchmark, read_matrix
-from reid_zoo.data.samples import Protocol, Sample, Split
+from reid_zoo.data.samples import JUNK, Protocol, Sample, Split
 
-JUNK = -1
 INFO = ("train_name.txt", "test_name.txt", "tracks_train_info.mat", "tracks_test_info.mat", "query_IDX.mat")
 
 
@@ -39,6 +38,6 @@ class MARS(Benchmark):
         tracks = []
         for number, (first, last, person, camera) in enumerate(table.tolist()):
             labels = str(person), str(camera), None, str(number)
-            frames = [] if person == JUNK else names[first - 1 : last]
+            frames = [] if str(person) == JUNK else names[first - 1 : last]
             tracks.append([Sample(f"{images}/{name[:4]}/{name}", *labels) for name in frames])
         return tracks
