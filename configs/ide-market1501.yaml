@@ -8,10 +8,10 @@ model:
     pooling: gem
     last_stride: 1
     whitening: 0.3
-    optimization: {lr: 5.0e-4, head_lr_factor: 2}
-    augmentation: {shift: 0.04, erase: 0.25}
+    optimization: {lr: 3.5e-4, head_lr_factor: 3, frozen_layers: 4, warmup: 0.06}
+    augmentation: {shift: 0.04, erase: 0.2}
 data:
   class_path: reid_zoo.data.benchmarks.Market1501
-  init_args: {people_per_batch: 16, images_per_person: 4, val_fraction: 0.04}
+  init_args: {people_per_batch: 8, images_per_person: 4, val_fraction: 0.04}
 trainer:
-  max_epochs: 20
+  max_epochs: 10
