@@ -72,9 +72,19 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--record", action="store_true", help="write the scores into the checkpoint and its card")
     _add_json(evaluate)
 
+    keypoints = command("keypoints", "keypoints:keypoints", "Write the joints, yaw and mask of person crops to a file.")
+    keypoints.add_argument("images", nargs="+", metavar="IMAGES", help="files and folders")
+    keypoints.add_argument("-o", "--output", default="keypoints.npz", help="an .npz file (default: %(default)s)")
+    keypoints.add_argument(
+        "--estimator", default="pose", help="pose (default) or your own like it, blazepose or mmpose"
+    )
+    keypoints.add_argument("--weights", help="for blazepose, the mediapipe wheel; for mmpose, a checkpoint")
+    keypoints.add_argument("--mmpose-model", default="human", help="an alias or config (default: %(default)s)")
+    _add_overwrite(keypoints)
+
     for runs_a_model in (embed, compare):
         runs_a_model.add_argument("-m", "--model", default=DEFAULT_MODEL, help=f"{MODEL} (default: %(default)s)")
-    for reads_images in (embed, compare, evaluate):
+    for reads_images in (embed, compare, evaluate, keypoints):
         reads_images.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
         reads_images.add_argument("--precision", default="float32", help="float32 (default), bfloat16 or float16")
         reads_images.add_argument("--skip-unreadable", action="store_true", help="list bad images and go on")

@@ -23,7 +23,7 @@ from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.hardware import training_precision
 from reid_zoo.models.module import ReIDModule
 from reid_zoo.zoo.callbacks import SaveModel, SavePredictions
-from reid_zoo.zoo.catalogue import NAME, recipe_file
+from reid_zoo.zoo.catalogue import NAME, list_models, recipe_file
 from reid_zoo.zoo.checkpoint import lightning_state
 
 TRAINER_DEFAULTS = {
@@ -42,7 +42,8 @@ FALSE_ALARMS = (
     "not supported by the model summary",
 )
 NAMED = re.compile("--(config|data|ckpt_path)=")
-PRIVATE_OPTIONS = ("root", "start_from")  # paths of the user's machine, which a shared checkpoint must not reveal
+# Unless they name a model of the zoo, these are paths of the user's machine, which a checkpoint must not reveal.
+PATH_OPTIONS = ("root", "start_from", "pose", "keypoints", "features")
 RECIPE_TRAINER_OPTIONS = ("max_epochs", "max_steps", "accumulate_grad_batches", "gradient_clip_val")
 
 
@@ -84,8 +85,9 @@ class TrainingCLI(LightningCLI):
     def _recipe(self) -> dict[str, Any]:
         """The options that decide the weights."""
         config = yaml.safe_load(self._parser(self.subcommand).dump(self.config[str(self.subcommand)]))
+        names = list_models()
         recipe = {
-            part: {key: value for key, value in config[part]["init_args"].items() if key not in PRIVATE_OPTIONS}
+            part: {k: v for k, v in config[part].get("init_args", {}).items() if k not in PATH_OPTIONS or v in names}
             for part in ("model", "data")
         }
         return recipe | {"trainer": {key: config["trainer"].get(key) for key in RECIPE_TRAINER_OPTIONS}}

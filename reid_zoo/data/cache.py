@@ -1,9 +1,10 @@
-"""Training images, decoded once into a memory-mapped file."""
+"""What is computed once for each training image, kept in memory-mapped files."""
 
 import hashlib
+import math
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,31 +19,48 @@ DECODE_BATCH = 256
 
 
 def decoded(paths: Sequence[str], size: Size, owner: str) -> torch.Tensor:
-    """The images as RGB uint8 (N, *size, 3), mapped from disk.
+    """The images as RGB uint8 (N, *size, 3), mapped from disk."""
 
-    Each `owner` keeps one file a size, which is rebuilt when any image is added, removed or changed.
+    def decode() -> Iterator[torch.Tensor]:
+        batches = in_batches(paths, DECODE_BATCH)
+        for images in progress_bar(read_batches(batches, size), len(batches), "Decoding"):
+            yield images.permute(0, 2, 3, 1)
+
+    return cached(paths, owner, decode(), (*size, 3), np.dtype(np.uint8))
+
+
+def cached(
+    paths: Sequence[str],
+    owner: str,
+    batches: Iterator[torch.Tensor],
+    row_shape: tuple[int, ...],
+    dtype: np.dtype,
+    version: str = "",
+) -> torch.Tensor:
+    """One row an image, mapped from disk. `batches` is drawn on only if the rows are not there yet.
+
+    Each `owner` keeps one file a shape, which is rebuilt when `version` or any image is added, removed or changed.
     """
     folder = cache_folder() / "decoded"
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds pictures of people
-    slot = _digest([owner, size])
-    file = folder / f"{slot}-{_digest(map(_stamp, paths))}.uint8"
-    with FileLock(folder / f"{slot}.lock"):  # of several processes, one decodes
-        if not file.exists() or file.stat().st_size != len(paths) * size[0] * size[1] * 3:
+    slot, shape = _digest([owner, row_shape]), (len(paths), *row_shape)
+    file = folder / f"{slot}-{_digest([version, *map(_stamp, paths)])}.{dtype.name}"
+    needed = math.prod(shape) * dtype.itemsize
+    with FileLock(folder / f"{slot}.lock"):  # of several processes, one writes
+        if not file.exists() or file.stat().st_size != needed:
             for stale in folder.glob(f"{slot}-*"):
                 stale.unlink()
-            _write(file, paths, size)
+            _write(file, batches, needed)
         # Nothing writes to it. Torch has no read-only tensors, and a private mapping must fit in memory.
-        return torch.from_numpy(np.memmap(file, np.uint8, mode="r+", shape=(len(paths), *size, 3)))
+        return torch.from_numpy(np.memmap(file, dtype, mode="r+", shape=shape))
 
 
-def _write(file: Path, paths: Sequence[str], size: Size) -> None:
-    needed = len(paths) * size[0] * size[1] * 3
+def _write(file: Path, batches: Iterator[torch.Tensor], needed: int) -> None:
     if needed > shutil.disk_usage(file.parent).free:
-        raise OSError(f"The decoded images need {needed / 1e9:.1f} GB in {file.parent}. Set REID_ZOO_CACHE elsewhere.")
-    batches = in_batches(paths, DECODE_BATCH)
+        raise OSError(f"The cache needs {needed / 1e9:.1f} GB in {file.parent}. Set REID_ZOO_CACHE elsewhere.")
     with atomic(file) as draft, draft.open("wb") as output:
-        for images in progress_bar(read_batches(batches, size), len(batches), "Decoding"):
-            output.write(images.permute(0, 2, 3, 1).numpy().data)
+        for rows in batches:
+            output.write(rows.contiguous().numpy().data)
 
 
 def _stamp(path: str) -> tuple[str, int, int, int]:

@@ -111,6 +111,11 @@ def read_batches(batches: Iterable[Sequence[OneImage]], size: Size) -> Iterator[
             yield stack(waiting)
 
 
+def sizes_of(images: Sequence[OneImage]) -> torch.Tensor:
+    """Width and height (N, 2), as a viewer shows each image."""
+    return torch.tensor([read_image(image).size for image in images]).view(-1, 2)
+
+
 def in_batches(images: Sequence[OneImage], batch_size: int) -> list[Sequence[OneImage]]:
     if batch_size < 1:
         raise ValueError(f"The batch size must be at least 1, not {batch_size}.")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 
+from reid_zoo.data.body import Body
 from reid_zoo.data.images import Size, read_batches
 from reid_zoo.data.sampler import IdentitySampler
 from reid_zoo.data.samples import Sample, class_numbers
@@ -14,13 +15,14 @@ DEVICE_MEMORY_SHARE = 0.25
 
 
 class TrainBatch(NamedTuple):
-    """RGB uint8 images (N, 3, H, W); class numbers (N,); and each image's row among the training samples."""
+    """RGB uint8 images (N, 3, H, W); class numbers (N,); each image's row among the training samples; its body."""
 
     images: torch.Tensor
     people: torch.Tensor
     cameras: torch.Tensor
     outfits: torch.Tensor
     rows: torch.Tensor
+    body: Body | None = None
 
 
 class ImageBatch(NamedTuple):
@@ -31,13 +33,19 @@ class ImageBatch(NamedTuple):
 
 
 class TrainLoader:
-    """Indexes batches out of decoded pixels, which move to the GPU as a whole where they fit."""
+    """Indexes batches out of decoded pixels and packed bodies, which move to the GPU as a whole where they fit."""
 
     def __init__(
-        self, samples: Sequence[Sample], pixels: torch.Tensor, sampler: IdentitySampler, device: torch.device
+        self,
+        samples: Sequence[Sample],
+        pixels: torch.Tensor,
+        sampler: IdentitySampler,
+        device: torch.device,
+        bodies: torch.Tensor | None = None,
     ) -> None:
         fits = device.type == "cuda" and pixels.nbytes < DEVICE_MEMORY_SHARE * torch.cuda.mem_get_info(device)[0]
         self.pixels = pixels.to(device) if fits else pixels
+        self.bodies = None if bodies is None else bodies.to(self.pixels.device)
         self.labels = torch.tensor(
             [
                 class_numbers([s.person for s in samples]),
@@ -57,7 +65,9 @@ class TrainLoader:
         start, self.resume_at = self.resume_at, 0
         for rows in epoch[start:]:
             people, cameras, outfits = self.labels[:, rows]
-            yield TrainBatch(self.pixels.index_select(0, rows).permute(0, 3, 1, 2), people, cameras, outfits, rows)
+            images = self.pixels.index_select(0, rows).permute(0, 3, 1, 2)
+            body = None if self.bodies is None else Body.unpacked(self.bodies[rows])
+            yield TrainBatch(images, people, cameras, outfits, rows, body)
 
 
 class ImageLoader:

@@ -8,8 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
+import torch
 from lightning.pytorch import LightningDataModule, Trainer
 
+from reid_zoo.data.body import Body
 from reid_zoo.data.cache import decoded
 from reid_zoo.data.images import Size, find_unreadable
 from reid_zoo.data.loaders import ImageLoader, TrainLoader
@@ -70,6 +72,10 @@ class ReIDDataModule(LightningDataModule):
     def source(self) -> str:
         """Equal for DataModules that draw on the same people."""
         return self.name
+
+    @property
+    def cache_owner(self) -> str:
+        return f"{self.source}/{self.split}"
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -144,34 +150,42 @@ class ReIDDataModule(LightningDataModule):
             )
         return unseen
 
-    def train_dataloader(self) -> TrainLoader:
+    def train_dataloader(self) -> TrainLoader | ImageLoader:
+        """Whichever of `identity_batches` and `image_batches` the method learns from."""
+        method: Any = self._trainer().lightning_module
+        return cast(TrainLoader | ImageLoader, method.training_batches())
+
+    def identity_batches(self, bodies: torch.Tensor | None = None, *, across_viewpoints: bool = False) -> TrainLoader:
+        """Labelled batches of people x images. `bodies` has a row of `Body.packed` for each training sample."""
         trainer, samples = self._trainer(), self.fitting.train
+        sides = Body.unpacked(bodies).viewpoint.tolist() if across_viewpoints and bodies is not None else None
         sampler = IdentitySampler(
             samples,
             self.people_per_batch,
             self.images_per_person,
+            viewpoints=sides,
             seed=run_seed(),
             rank=trainer.global_rank,
             world_size=trainer.world_size,
         )
-        pixels = decoded([s.path for s in samples], self._input_size(), owner=f"{self.source}/{self.split}")
-        return TrainLoader(samples, pixels, sampler, trainer.strategy.root_device)
+        pixels = decoded([s.path for s in samples], self._input_size(), self.cache_owner)
+        return TrainLoader(samples, pixels, sampler, trainer.strategy.root_device, bodies)
+
+    def image_batches(self, paths: Sequence[str]) -> ImageLoader:
+        """Each image once, in order and without labels."""
+        trainer = self._trainer()
+        return ImageLoader(paths, self._input_size(), self.eval_batch_size, trainer.global_rank, trainer.world_size)
 
     def val_dataloader(self) -> list[ImageLoader]:
         if not self.fitting.protocols and self._trainer().state.fn == "validate":
             raise ValueError(f"val_fraction {self.val_fraction} holds back too few people to validate on.")
-        return [self._loader(self.fitting.protocols)] if self.fitting.protocols else []
+        return [self.image_batches(paths_in(self.fitting.protocols))] if self.fitting.protocols else []
 
     def test_dataloader(self) -> list[ImageLoader]:
-        return [self._loader(self.test_protocols())]
+        return [self.image_batches(paths_in(self.test_protocols()))]
 
     def predict_dataloader(self) -> list[ImageLoader]:
         return self.test_dataloader()
-
-    def _loader(self, protocols: Sequence[Protocol]) -> ImageLoader:
-        trainer = self._trainer()
-        paths = paths_in(protocols)
-        return ImageLoader(paths, self._input_size(), self.eval_batch_size, trainer.global_rank, trainer.world_size)
 
     def _trainer(self) -> Trainer:
         if self.trainer is None:

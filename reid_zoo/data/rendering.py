@@ -7,11 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from reid_zoo.data.body import ANKLE, EAR, ELBOW, EYE, HIP, KNEE, NOSE, SHOULDER, WRIST
+
 HEIGHT, WIDTH = 128, 64
 SUPERSAMPLING = 2
-
-# COCO's order: nose, eyes, ears, shoulders, elbows, wrists, hips, knees, ankles; of each pair, the left comes first.
-NOSE, EYE, EAR, SHOULDER, ELBOW, WRIST, HIP, KNEE, ANKLE = 0, 1, 3, 5, 7, 9, 11, 13, 15
 
 Colour = tuple[int, ...]
 

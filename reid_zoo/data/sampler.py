@@ -15,6 +15,8 @@ class IdentitySampler:
     People come up in proportion to their images, spread evenly over the epoch. A person's images come from as
     many cameras and outfits as possible, and repeat only once all have been used. All processes derive the same
     epoch from the seed and take turns at its batches, so each gets whole groups and the same number of steps.
+
+    Given each sample's viewpoint, a group shows its person from at least two sides if any of their images allows it.
     """
 
     def __init__(
@@ -23,6 +25,7 @@ class IdentitySampler:
         people_per_batch: int,
         images_per_person: int,
         *,
+        viewpoints: Sequence[int] | None = None,
         seed: int = 0,
         rank: int = 0,
         world_size: int = 1,
@@ -33,7 +36,7 @@ class IdentitySampler:
         self.views = [list(person.values()) for person in views.values()]
         self.shares = [max(sum(map(len, person)), images_per_person) for person in self.views]
         self.people_per_batch = min(people_per_batch, len(self.views))
-        self.images_per_person = images_per_person
+        self.images_per_person, self.viewpoints = images_per_person, viewpoints
         self.seed, self.rank, self.world_size = seed, rank, world_size
         self.epoch = 0
 
@@ -62,8 +65,14 @@ class IdentitySampler:
             while len(deck) < self.images_per_person:
                 left_over = set(deck)
                 deck += sorted(_interleaved(views, rng), key=left_over.__contains__)
-            yield deck[: self.images_per_person]
+            yield self._from_two_sides(deck[: self.images_per_person], views, rng)
             del deck[: self.images_per_person]
+
+    def _from_two_sides(self, group: list[int], views: list[list[int]], rng: random.Random) -> list[int]:
+        if self.viewpoints is None or len(group) < 2 or len({self.viewpoints[row] for row in group}) > 1:
+            return group
+        others = [row for view in views for row in view if self.viewpoints[row] != self.viewpoints[group[0]]]
+        return [*group[:-1], rng.choice(others)] if others else group
 
 
 def _interleaved(views: list[list[int]], rng: random.Random) -> list[int]:

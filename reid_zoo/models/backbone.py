@@ -13,6 +13,7 @@ from reid_zoo.data.images import Size
 Pooling = Literal["avg", "gem", "max-avg", "token", "token-avg"]
 
 GEM_POWER = 3
+PYRAMID_LEVELS = 4
 
 
 class Backbone(nn.Module):
@@ -83,6 +84,26 @@ class Backbone(nn.Module):
         if self.last_stride == 1:
             _remove_last_stride(network, self.name)
         return network.to(memory_format=torch.channels_last)
+
+
+class Pyramid(Backbone):
+    """A timm CNN that also gives its feature maps at strides 4, 8, 16 and 32."""
+
+    def __init__(self, name: str, input_size: Size) -> None:
+        super().__init__(name, input_size, "avg", 2)
+        with torch.no_grad():
+            self.channels = [level.shape[1] for level in self.eval().levels(torch.zeros(1, 3, *input_size))]
+        self.train()
+
+    def levels(self, pixels: torch.Tensor) -> list[torch.Tensor]:
+        return list(self.network.forward_intermediates(pixels, indices=PYRAMID_LEVELS, intermediates_only=True))
+
+    def _create(self, *, pretrained: bool) -> Any:
+        network = super()._create(pretrained=pretrained)
+        if not hasattr(network, "prune_intermediate_layers"):
+            raise ValueError(f"{self.name} does not give the feature maps of its stages.")
+        network.prune_intermediate_layers(PYRAMID_LEVELS)
+        return network
 
 
 def timm_config(name: str) -> timm.models.PretrainedCfg:

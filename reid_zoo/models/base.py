@@ -1,6 +1,7 @@
 """What every model of the zoo can do."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from reid_zoo.data.images import Images, Size, as_list, in_batches, read_batches
+from reid_zoo.data.images import Images, OneImage, Size, as_list, in_batches, read_batches
 from reid_zoo.evaluation.distances import Distance
 from reid_zoo.evaluation.ranking import Embeddings
 from reid_zoo.files import StrPath
@@ -28,6 +29,11 @@ class Record:
     trained_on: list[dict[str, Any]] = field(default_factory=list)  # DataModules' `provenance`, earliest first
     training: dict[str, Any] = field(default_factory=dict)  # recipe, seed, hardware
     scores: list[dict[str, Any]] = field(default_factory=list)
+    calibration: dict[str, Any] = field(default_factory=dict)  # how the threshold was found
+
+    def summary(self) -> dict[str, Any]:
+        """What a model that holds this one says of it."""
+        return {"name": self.name, "terms": {data["name"]: data["terms"] for data in self.trained_on}}
 
 
 class ReIDModel(nn.Module):
@@ -49,7 +55,7 @@ class ReIDModel(nn.Module):
         self.input_size = checked_size(input_size)
         if len(mean) != 3 or len(std) != 3 or min(std) <= 0:
             raise ValueError(f"mean and std must hold three numbers each, std's above 0; got {mean} and {std}.")
-        self.preprocessing = {"input_size": list(input_size), "mean": list(mean), "std": list(std)}
+        self.preprocessing: dict[str, Any] = {"input_size": list(input_size), "mean": list(mean), "std": list(std)}
         self.register_buffer("pixel_mean", 255.0 * torch.tensor(mean).view(3, 1, 1), persistent=False)
         self.register_buffer("pixel_std", 255.0 * torch.tensor(std).view(3, 1, 1), persistent=False)
         self.threshold: float | None = None
@@ -71,7 +77,23 @@ class ReIDModel(nn.Module):
         """RGB in [0, 255], (N, 3, *input_size), to embeddings (N, D)."""
         return self.encode(self.normalise(images))
 
-    @torch.no_grad()
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """Evaluation mode, no gradients, and `precision`."""
+        device, was_training = self.pixel_mean.device, self.training
+        self.eval()
+        try:
+            with torch.no_grad(), torch.autocast(device.type, self.precision, enabled=self.precision != torch.float32):
+                yield
+        finally:
+            self.train(was_training)
+
+    def batches(self, crops: Sequence[OneImage], batch_size: int, progress: bool = False) -> Iterator[torch.Tensor]:
+        """The crops as `forward` takes them."""
+        batches = in_batches(crops, batch_size)
+        pixels = progress_bar(read_batches(batches, self.input_size), len(batches), "Reading crops", show=progress)
+        return (batch.to(self.pixel_mean.device) for batch in pixels)
+
     def embed(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> torch.Tensor:
         """Embed person crops of any sizes: (N, D) float32 on the CPU, in input order.
 
@@ -79,18 +101,10 @@ class ReIDModel(nn.Module):
         (N, 3, H, W) tensor. A folder is read with its subfolders, in sorted order.
         """
         crops = as_list(images)
-        batches = in_batches(crops, batch_size)
         embeddings = torch.empty(len(crops), self.dimensions)
-        device = self.pixel_mean.device
-        was_training = self.training
-        self.eval()
-        try:
-            with torch.autocast(device.type, self.precision, enabled=self.precision != torch.float32):
-                pixels = progress_bar(read_batches(batches, self.input_size), len(batches), "Embedding", show=progress)
-                for number, batch in enumerate(pixels):
-                    embeddings[number * batch_size : (number + 1) * batch_size] = self(batch.to(device))
-        finally:
-            self.train(was_training)
+        with self.inference():
+            for number, batch in enumerate(self.batches(crops, batch_size, progress)):
+                embeddings[number * batch_size : (number + 1) * batch_size] = self(batch)
         return embeddings
 
     def embed_tracks(

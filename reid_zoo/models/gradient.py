@@ -47,6 +47,11 @@ class GradientModule(ReIDModule):
         """The weighted terms to add up, by name. `pixels` are the batch's images, augmented and normalised."""
         raise NotImplementedError
 
+    def augmented(self, batch: TrainBatch) -> TrainBatch:
+        geometry = self.augmentation.draw_geometry(batch.images)
+        body = None if batch.body is None else batch.body.warped(geometry)
+        return batch._replace(images=self.augmentation(batch.images, geometry), body=body)
+
     def setup(self, stage: str) -> None:
         if self.trainer.precision.endswith("-true") and self.trainer.precision != "32-true":
             raise ValueError(f"The precision must be 32-true, bf16-mixed or 16-mixed; got {self.trainer.precision}.")
@@ -73,7 +78,8 @@ class GradientModule(ReIDModule):
     def training_step(self, batch: TrainBatch, batch_idx: int) -> torch.Tensor:
         # Seeded by the step, augmentation and dropout are the same whether or not the run was ever stopped.
         torch.manual_seed(hash((run_seed(), self.current_epoch, batch_idx, self.global_rank)))
-        losses = self.losses(self.model.normalise(self.augmentation(batch.images)), batch)
+        batch = self.augmented(batch)
+        losses = self.losses(self.model.normalise(batch.images), batch)
         total = torch.stack(list(losses.values())).sum()
         self.log_dict({f"train/{name}": value for name, value in losses.items()})
         self.log("train/loss", total, prog_bar=True)

@@ -8,13 +8,20 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities import rank_zero_warn
 
 import reid_zoo
-from reid_zoo.data.loaders import ImageBatch
+from reid_zoo.data.loaders import ImageBatch, ImageLoader, TrainLoader
 from reid_zoo.data.module import ReIDDataModule, run_seed
 from reid_zoo.data.samples import Protocol
 from reid_zoo.evaluation.metric import ReIDMetric
 from reid_zoo.hardware import describe
-from reid_zoo.models.base import Record, ReIDModel
-from reid_zoo.models.config import LIGHTNING_KEY, checked_config, config_of, record_in, require_same_network
+from reid_zoo.models.base import ReIDModel
+from reid_zoo.models.config import (
+    LIGHTNING_KEY,
+    checked_config,
+    config_of,
+    record_in,
+    require_same_network,
+    take_weights,
+)
 
 
 class ReIDModule(LightningModule):
@@ -31,13 +38,19 @@ class ReIDModule(LightningModule):
         self.has_weights = start_from is not None
         if start_from is not None:
             start = reid_zoo.load(start_from, device="cpu")
-            require_same_network(model, config_of(start), start_from)
-            model.load_state_dict(start.state_dict())
-            model.record = Record(trained_on=start.record.trained_on)
+            self.begin_with(start, start_from)
+            model.record.trained_on = start.record.trained_on
 
     @property
     def data(self) -> ReIDDataModule:
         return cast(ReIDDataModule, self.trainer.datamodule)  # type: ignore[attr-defined]
+
+    def begin_with(self, start: ReIDModel, source: str) -> None:
+        """Take the weights of `start_from`."""
+        take_weights(self.model, start, source)
+
+    def training_batches(self) -> TrainLoader | ImageLoader:
+        return self.data.identity_batches()
 
     def initialise(self) -> None:
         """Give `model` its first weights, when neither a checkpoint nor `start_from` has."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import os
-import pkgutil
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,19 +16,11 @@ if TYPE_CHECKING:
     from reid_zoo.models.base import ReIDModel
 
 DEFAULT_MODEL = "dinov2-market1501"
-ARCHITECTURES = {"ide": "reid_zoo.models.ide.network:IDE"}
 
 WEIGHTS = "model.safetensors"
 CONFIG = "config.json"
 CARD = "README.md"
 NAME = re.compile(r"\w[\w.-]*")
-
-
-def architecture(name: str) -> type[ReIDModel]:
-    if name not in ARCHITECTURES:
-        raise ValueError(f"There is no architecture {name!r}; there are {', '.join(ARCHITECTURES)}.")
-    model_class: type[ReIDModel] = pkgutil.resolve_name(ARCHITECTURES[name])
-    return model_class
 
 
 def recipes() -> dict[str, Path]:

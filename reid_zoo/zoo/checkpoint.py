@@ -12,9 +12,9 @@ import torch
 
 from reid_zoo.files import StrPath, atomic
 from reid_zoo.models.base import ReIDModel
-from reid_zoo.models.config import LIGHTNING_KEY, checked_config, config_of, load_weights, record_in
+from reid_zoo.models.config import LIGHTNING_KEY, build, checked_config, config_of, load_weights, record_in
 from reid_zoo.zoo.card import model_card
-from reid_zoo.zoo.catalogue import CARD, CONFIG, WEIGHTS, architecture
+from reid_zoo.zoo.catalogue import CARD, CONFIG, WEIGHTS
 
 
 def save(model: ReIDModel, folder: StrPath, *, half: bool = False, overwrite: bool = False) -> Path:
@@ -69,7 +69,7 @@ def lightning_state(file: Path) -> dict[str, Any]:
 def _built(config: Mapping[str, Any], weights: Mapping[str, torch.Tensor], source: Path) -> ReIDModel:
     try:
         with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
-            model = architecture(config["architecture"])(**config["arguments"], **config["preprocessing"])
+            model = build(config)
         model.threshold, model.record = config["threshold"], record_in(config)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"The config of {source} describes no model of this zoo: {error!r}") from error

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 from filelock import FileLock
 
+from reid_zoo.data import body
 from reid_zoo.data.module import MIN_PEOPLE, ReIDDataModule
-from reid_zoo.data.rendering import Body, Camera, Outfit, render
+from reid_zoo.data.rendering import HEIGHT, WIDTH, Body, Camera, Outfit, render
 from reid_zoo.data.samples import Protocol, Sample, Split
 from reid_zoo.files import atomic, cache_folder
 from reid_zoo.progress import progress_bar
@@ -86,6 +89,14 @@ class Synthetic(ReIDDataModule):
         paths = [str(self.folder / self._file(*index)) for index in product(*map(range, self._shape()))]
         with np.load(self.folder / TRUTH) as saved:
             return Truth(paths, saved["joints"], saved["yaw"], saved["masks"])
+
+    def bodies(self, paths: list[str]) -> body.Body:
+        """The truth about some of the images, in the units that the zoo computes with."""
+        truth = self.truth()
+        row_of = {path: row for row, path in enumerate(truth.paths)}
+        joints, yaw, masks = (torch.from_numpy(part[[row_of[path] for path in paths]]).float() for part in truth[1:])
+        joints = body.from_pixels(joints, torch.tensor([[WIDTH, HEIGHT]]))
+        return body.Body(joints, torch.ones(joints.shape[:2]), yaw, F.adaptive_avg_pool2d(masks, body.MASK_SIZE))
 
     def _shape(self) -> tuple[int, int, int, int]:
         return self.people, self.outfits, self.cameras, self.frames

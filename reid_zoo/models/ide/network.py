@@ -4,22 +4,21 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 from reid_zoo.data.images import Size
 from reid_zoo.models.backbone import Backbone, Pooling, timm_config
-from reid_zoo.models.base import ReIDModel
+from reid_zoo.models.neck import NeckedModel
 
 
-class IDE(ReIDModel):
+class IDE(NeckedModel):
     """A pooled backbone, optionally a batch-norm neck and a learnt linear map, then scaling to unit length.
 
-    `mean` and `std` default to those of the backbone's pretraining. `Backbone` explains the other arguments.
+    `mean` and `std` default to those of the backbone's pretraining. With `mirror`, the features of each crop's mirror
+    image are added. `Backbone` explains the other arguments.
     """
 
     architecture = "ide"
-    linear_map: torch.Tensor | None
 
     def __init__(
         self,
@@ -31,15 +30,13 @@ class IDE(ReIDModel):
         linear_map: bool = False,
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
+        mirror: bool = False,
     ) -> None:
         pretraining = timm_config(backbone)
         super().__init__(input_size, mean or pretraining.mean, std or pretraining.std)
         self.backbone = Backbone(backbone, self.input_size, pooling, last_stride)
-        self.dimensions = self.backbone.dimensions
-        self.neck = nn.BatchNorm1d(self.dimensions) if bn_neck else nn.Identity()
-        if isinstance(self.neck, nn.BatchNorm1d):
-            self.neck.bias.requires_grad_(False)  # keeps the features centred, which cosine ranking relies on
-        self.register_buffer("linear_map", torch.eye(self.dimensions) if linear_map else None)
+        self.add_neck(self.backbone.dimensions, bn_neck, linear_map)
+        self.mirror = mirror
 
     def arguments(self) -> dict[str, Any]:
         return {
@@ -48,8 +45,8 @@ class IDE(ReIDModel):
             "last_stride": self.backbone.last_stride,
             "bn_neck": isinstance(self.neck, nn.BatchNorm1d),
             "linear_map": self.linear_map is not None,
-        }
+        } | ({"mirror": True} if self.mirror else {})
 
     def encode(self, pixels: torch.Tensor) -> torch.Tensor:
-        features = self.neck(self.backbone(pixels))
-        return F.normalize(features if self.linear_map is None else features @ self.linear_map, dim=1)
+        centred = self.neck(self.backbone(pixels))
+        return self.finish(centred + self.neck(self.backbone(pixels.flip(3))) if self.mirror else centred)

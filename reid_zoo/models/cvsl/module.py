@@ -1,0 +1,161 @@
+"""Training CVSL."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import nn
+
+import reid_zoo
+from reid_zoo.data.augment import Augmentation
+from reid_zoo.data.body import Body
+from reid_zoo.data.cache import cached
+from reid_zoo.data.images import Size
+from reid_zoo.data.keypoints import read_keypoints
+from reid_zoo.data.loaders import TrainBatch, TrainLoader
+from reid_zoo.data.repaint import garments, mean_colour, repainted
+from reid_zoo.models.backbone import Backbone, Pooling
+from reid_zoo.models.base import ReIDModel
+from reid_zoo.models.classifier import CAL_START, ClassifierModule, Objective, identity_classifier
+from reid_zoo.models.config import identity_of, network_of, take_weights
+from reid_zoo.models.cvsl.fusion import FusionKind
+from reid_zoo.models.cvsl.losses import look_alike_loss, viewpoint_loss
+from reid_zoo.models.cvsl.network import CVSL
+from reid_zoo.models.ide.network import IDE
+from reid_zoo.models.neck import NeckedModel
+from reid_zoo.models.optimization import Optimization
+from reid_zoo.models.pose.network import BATCH_SIZE, as_pose
+from reid_zoo.models.whitening import WithinPersonScatter
+
+JOINT_NOISE = 0.01  # where the crop is 2 across; without it the shape branch learns cached skeletons by heart
+
+
+class CVSLModule(ClassifierModule):
+    """Trains both branches and their fusion. The pose network stays as it is.
+
+    Args:
+        backbone: The appearance branch: any CNN or vision transformer of timm, with the tag of its weights.
+        input_size: Height and width.
+        pooling: How positions become one vector. The token kinds need a transformer.
+        last_stride: 1 doubles the resolution of a CNN's last stage.
+        pose: The pose model that goes into the checkpoint, and by default finds the training joints.
+        keypoints: Other training joints: a file of `reid-zoo keypoints`, or a folder of mmpose's JSON.
+        fusion: "adaptive"; for ablations "concatenation", or "appearance" or "shape" alone.
+        width: Of the space in which the branches are joined.
+        repaint: Chance that a training crop gets other clothes.
+        viewpoint_weight: Of each branch's viewpoint-aware loss.
+        look_alike_weight: Of the appearance branch's loss against strangers in similar clothes.
+        label_smoothing: Share of the target spread over all people.
+        triplet_weight: Of the batch-hard triplet loss on the fused features.
+        triplet_margin: Its margin; by default the soft margin.
+        cal_weight: Of the clothes-based adversarial loss on the fused features.
+        cal_start: Share of the run after which that loss applies.
+        whitening: How strongly last linear maps play down what varies within a person; 0 leaves them out.
+        optimization: Optimiser, rates and schedule.
+        augmentation: Random changes to the training images.
+        pretrained: Begin with timm's weights for the backbone, downloaded on first use.
+        start_from: Begin with a CVSL model of the zoo, or with an IDE model as the appearance branch.
+    """
+
+    model: CVSL
+
+    def __init__(
+        self,
+        backbone: str = "resnet50.tv_in1k",
+        input_size: Size = (384, 192),
+        pooling: Pooling = "max-avg",
+        last_stride: Literal[1, 2] = 1,
+        pose: str = "pose",
+        keypoints: str | None = None,
+        fusion: FusionKind = "adaptive",
+        width: int = 512,
+        repaint: float = 0.0,
+        viewpoint_weight: float = 0.5,
+        look_alike_weight: float = 0.2,
+        label_smoothing: float = 0.1,
+        triplet_weight: float = 0.2,
+        triplet_margin: float | None = None,
+        cal_weight: float = 0.0,
+        cal_start: float = CAL_START,
+        whitening: float = 0.0,
+        optimization: Optimization = Optimization(),
+        augmentation: Augmentation = Augmentation(),
+        pretrained: bool = True,
+        start_from: str | None = None,
+    ) -> None:
+        if not 0 <= repaint <= 1 or (repaint and cal_weight):
+            raise ValueError("repaint must be from 0 to 1, and 0 with cal_weight: repainted clothes have no label.")
+        estimator = as_pose(reid_zoo.load(pose, device="cpu"))
+        with torch.device("meta"):
+            appearance = IDE(backbone, input_size, pooling, last_stride, linear_map=whitening > 0)
+        model = CVSL(appearance.arguments(), network_of(estimator), fusion, width, **appearance.preprocessing)
+        model.pose.load_state_dict(estimator.state_dict())
+        model.record.training["pose"] = estimator.record.summary()
+        objective = Objective(0.0, label_smoothing, triplet_weight, triplet_margin, cal_weight, cal_start, whitening)
+        super().__init__(model, objective, optimization, augmentation, pretrained, start_from)
+        self.keypoints, self.repaint = keypoints, repaint
+        self.viewpoint_weight, self.look_alike_weight = viewpoint_weight, look_alike_weight
+        self.appearance_variation = WithinPersonScatter(appearance.dimensions) if whitening > 0 else None
+
+    @property
+    def backbone(self) -> Backbone:
+        return self.model.appearance.backbone
+
+    def begin_with(self, start: ReIDModel, source: str) -> None:
+        take_weights(self.model.appearance if isinstance(start, IDE) else self.model, start, source)
+        if isinstance(start, CVSL):
+            self.model.record.training["pose"] = start.record.training["pose"]
+
+    def build_heads(self, people: int) -> None:
+        super().build_heads(people)
+        branches = {name: getattr(self.model, name).dimensions for name in self.model.fusion.branches}
+        self.branch_classifiers = nn.ModuleDict({b: identity_classifier(d, people) for b, d in branches.items()})
+
+    def whitened(self) -> list[tuple[NeckedModel, WithinPersonScatter | None]]:
+        return [*super().whitened(), (self.model.appearance, self.appearance_variation)]
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        for idle in {"appearance", "shape"} - set(self.model.fusion.branches):
+            self.model.get_submodule(idle).requires_grad_(False)
+
+    def training_batches(self) -> TrainLoader:
+        paths, training = [sample.path for sample in self.data.fitting.train], self.model.record.training
+        row_shape, version = Body.unknown(1).packed().shape[1:], identity_of(self.model.pose)
+        bodies = cached(paths, self.data.cache_owner, self._bodies(paths), row_shape, np.dtype(np.float16), version)
+        training["keypoints"] = training["pose"]["name"]
+        if self.keypoints is not None:
+            given, training["keypoints"] = read_keypoints(self.keypoints, paths)
+            bodies = given.packed().where(given.packed().isfinite(), bodies)  # mmpose has neither yaw nor mask
+        return self.data.identity_batches(bodies, across_viewpoints=self.viewpoint_weight > 0)
+
+    def augmented(self, batch: TrainBatch) -> TrainBatch:
+        assert batch.body is not None
+        images = repainted(batch.images, batch.body, self.repaint) if self.repaint else batch.images
+        body = batch.body._replace(joints=batch.body.joints + JOINT_NOISE * torch.randn_like(batch.body.joints))
+        return super().augmented(batch._replace(images=images, body=body))
+
+    def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
+        assert batch.body is not None
+        branches = self.model.branches(pixels, batch.body, self.model.fusion.branches)
+        losses = self.identity_losses(self.model.fusion(branches)[0], batch)
+        for name, features in branches.items():
+            losses[f"{name}_identity"] = self.classification(self.branch_classifiers[name], features, batch)
+            if self.viewpoint_weight:
+                across_views = viewpoint_loss(features, batch.people, batch.body.viewpoint)
+                losses[f"{name}_viewpoint"] = self.viewpoint_weight * across_views
+        if (appearance := branches.get("appearance")) is not None:
+            if self.appearance_variation is not None:
+                self.appearance_variation.update(appearance, batch.people)
+            if self.look_alike_weight:
+                colours = torch.cat([mean_colour(pixels, g).flatten(1) for g in garments(batch.body, pixels)], dim=1)
+                losses["look_alike"] = self.look_alike_weight * look_alike_loss(appearance, batch.people, colours)
+        return losses
+
+    def _bodies(self, paths: list[str]) -> Iterator[torch.Tensor]:
+        # From crops at the model's input size, as `embed` will find them.
+        for images in self.model.batches(paths, BATCH_SIZE, progress=True):
+            with self.model.pose.inference():
+                rows = self.model.pose.locate(images).packed().cpu()
+            yield rows

@@ -1,0 +1,99 @@
+"""The CVSL network, as it runs after training."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+
+from reid_zoo.data.body import Body
+from reid_zoo.data.images import Images, Size, as_list
+from reid_zoo.models.base import BATCH_SIZE
+from reid_zoo.models.config import build, network_of
+from reid_zoo.models.cvsl.fusion import Fusion, FusionKind
+from reid_zoo.models.cvsl.shape import ShapeBranch
+from reid_zoo.models.ide.network import IDE
+from reid_zoo.models.neck import NeckedModel
+from reid_zoo.models.pose.network import as_pose
+
+
+class Parts(NamedTuple):
+    """Embeddings of unit length, and how they were mixed."""
+
+    fused: torch.Tensor
+    appearance: torch.Tensor
+    shape: torch.Tensor
+    shape_weight: torch.Tensor  # from 0 to 1 for each fused feature; appearance has the rest
+
+
+class CVSL(NeckedModel):
+    """An appearance branch, a pose network that feeds a shape branch, and their fusion.
+
+    Args:
+        appearance: The arguments of `IDE`.
+        pose: The pose network's config.
+        fusion: How the branches are joined.
+        width: Of the space in which they are joined.
+    """
+
+    architecture = "cvsl"
+
+    def __init__(
+        self,
+        appearance: Mapping[str, Any],
+        pose: Mapping[str, Any],
+        fusion: FusionKind,
+        width: int,
+        input_size: Size,
+        mean: Sequence[float],
+        std: Sequence[float],
+    ) -> None:
+        super().__init__(input_size, mean, std)
+        self.appearance = IDE(**appearance, input_size=input_size, mean=mean, std=std)
+        self.pose = as_pose(build(pose)).requires_grad_(False).eval()
+        self.shape = ShapeBranch()
+        inputs = {"appearance": self.appearance.dimensions, "shape": self.shape.dimensions}
+        self.fusion = Fusion(fusion, inputs, width)
+        self.add_neck(self.fusion.dimensions, bn_neck=True, linear_map=self.appearance.linear_map is not None)
+
+    def arguments(self) -> dict[str, Any]:
+        return {
+            "appearance": self.appearance.arguments(),
+            "pose": network_of(self.pose),
+            "fusion": self.fusion.kind,
+            "width": self.fusion.width,
+        }
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.pose.eval()
+        return self
+
+    def branches(self, pixels: torch.Tensor, body: Body, names: Sequence[str]) -> dict[str, torch.Tensor]:
+        """The centred features of the named branches."""
+        return {
+            name: self.shape(body) if name == "shape" else self.appearance.neck(self.appearance.backbone(pixels))
+            for name in names
+        }
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        features = self.branches(self.normalise(images), self.pose.locate(images), self.fusion.branches)
+        return self.finish(self.neck(self.fusion(features)[0]))
+
+    def encode(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self(pixels * self.pixel_std + self.pixel_mean)
+
+    def inspect(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> Parts:
+        """What `embed` gives, beside each branch's own embedding and the fusion's weights."""
+        crops = as_list(images)
+        widths = self.dimensions, self.appearance.dimensions, self.shape.dimensions, self.dimensions
+        with self.inference():
+            found = [self._parts(batch) for batch in self.batches(crops, batch_size, progress)]
+        columns = zip((torch.empty(0, width) for width in widths), *found, strict=True)
+        return Parts(*(torch.cat([part.float().cpu() for part in column]) for column in columns))
+
+    def _parts(self, images: torch.Tensor) -> Parts:
+        features = self.branches(self.normalise(images), self.pose.locate(images), ("appearance", "shape"))
+        fused, weight = self.fusion(features)
+        appearance, shape = self.appearance.finish(features["appearance"]), F.normalize(features["shape"])
+        return Parts(self.finish(self.neck(fused)), appearance, shape, weight)

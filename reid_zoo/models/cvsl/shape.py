@@ -1,0 +1,57 @@
+"""The shape branch: from a skeleton to one vector."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch_geometric.nn.dense import DenseGATConv
+
+from reid_zoo.data.body import BONES, JOINTS, Body
+from reid_zoo.models.neck import batch_norm_neck
+
+WIDTH, HEADS, LAYERS = 128, 4, 3
+IGNORED, TRUSTED = 0.1, 0.4  # confidences; a joint fades in between them
+# The joint from which each joint's bone is measured.
+PARENTS = [5, 0, 0, 1, 2, 6, 12, 5, 6, 7, 8, 5, 11, 11, 12, 13, 14]
+INPUTS = 8
+
+
+class ShapeBranch(nn.Module):
+    """Refines each joint, attends along the bones, and pools. Where an untrusted joint lies has no effect."""
+
+    dimensions = 2 * WIDTH
+    bones: torch.Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # People differ by a few pixels, postures by many: each measure is brought to a common scale first.
+        self.standardise = nn.BatchNorm1d(JOINTS * INPUTS)
+        self.lift = nn.Parameter(torch.randn(JOINTS, INPUTS, WIDTH) / INPUTS**0.5)
+        self.joint_names = nn.Parameter(0.5 * torch.randn(JOINTS, WIDTH))
+        self.refine = nn.Sequential(nn.GELU(), nn.Linear(WIDTH, WIDTH))
+        self.norms = nn.ModuleList(nn.LayerNorm(WIDTH) for _ in range(LAYERS))
+        self.attention = nn.ModuleList(DenseGATConv(WIDTH, WIDTH // HEADS, HEADS) for _ in range(LAYERS))
+        self.project = nn.Linear(2 * WIDTH, self.dimensions, bias=False)
+        self.neck = batch_norm_neck(self.dimensions)
+        bones = torch.zeros(JOINTS, JOINTS).index_put_(tuple(torch.tensor(BONES).T), torch.tensor(1.0))
+        self.register_buffer("bones", bones + bones.T, persistent=False)
+
+    def forward(self, body: Body) -> torch.Tensor:
+        """Centred features (N, dimensions)."""
+        trust = ((body.confidence - IGNORED) / (TRUSTED - IGNORED)).clamp(0, 1)[..., None]
+        measures = self.standardise(_measures(body, trust).flatten(1)).unflatten(1, (JOINTS, INPUTS))
+        nodes = self.refine(torch.einsum("nji,jiw->njw", measures, self.lift) + self.joint_names)
+        edges = self.bones * trust.transpose(1, 2) + torch.eye(JOINTS, device=trust.device)
+        for norm, attention in zip(self.norms, self.attention, strict=True):
+            nodes = nodes + F.gelu(attention(norm(nodes), edges, add_loop=False))
+        nodes = nodes * trust
+        pooled = torch.cat([nodes.sum(dim=1) / trust.sum(dim=1).clamp(min=1), nodes.amax(dim=1)], dim=1)
+        return self.neck(self.project(pooled).float())
+
+
+def _measures(body: Body, trust: torch.Tensor) -> torch.Tensor:
+    """For each joint: its place from the body's middle, its bone and that bone's length, its trust, and the yaw."""
+    middle = (body.joints * trust).sum(dim=1, keepdim=True) / trust.sum(dim=1, keepdim=True).clamp(min=1e-3)
+    bone = (body.joints - body.joints[:, PARENTS]) * trust * trust[:, PARENTS]
+    length = (bone[..., :1].square() / 4 + bone[..., 1:].square()).sqrt()  # crops are twice as high as wide
+    yaw = (body.yaw * (torch.pi / 180))[:, None, None].expand_as(trust)
+    return torch.cat([(body.joints - middle) * trust, bone, length, trust, yaw.cos(), yaw.sin()], dim=2)

@@ -1,0 +1,128 @@
+"""Distilling the pose network from another estimator's labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from reid_zoo.data.augment import Augmentation, uniform
+from reid_zoo.data.benchmarks.synthetic import Synthetic
+from reid_zoo.data.images import Size
+from reid_zoo.data.keypoints import Keypoints, read_keypoints
+from reid_zoo.data.loaders import ImageBatch, TrainBatch, TrainLoader
+from reid_zoo.data.samples import Protocol, paths_in
+from reid_zoo.models.gradient import GradientModule
+from reid_zoo.models.optimization import Optimization
+from reid_zoo.models.pose.network import Pose, decode, positions, yaw_bins
+
+JOINT_SPREAD = 0.035  # of the target around a joint, where the crop's height is 2
+YAW_CONCENTRATION = 12
+EMPTY_EVERY = 16  # one crop in so many shows nobody
+ASPECT = (0.5, 1.0)  # a step across a crop is half as long as one down it
+
+
+class PoseModule(GradientModule):
+    """Learns joints, yaw and mask from labels. Validation and test measure the agreement with those labels.
+
+    Args:
+        keypoints: A file of `reid-zoo keypoints`, or a folder of mmpose's JSON. `synthetic` brings its own.
+        backbone: A CNN of timm, with the tag of its weights.
+        input_size: Height and width.
+        optimization: Optimiser, rates and schedule.
+        augmentation: Random changes to the training images.
+        pretrained: Begin with timm's weights for the backbone, downloaded on first use.
+        start_from: Begin with a pose model of the zoo instead.
+    """
+
+    model: Pose
+
+    def __init__(
+        self,
+        keypoints: str | None = None,
+        backbone: str = "mobilenetv3_large_100.ra_in1k",
+        input_size: Size = (128, 64),
+        optimization: Optimization = Optimization(),
+        augmentation: Augmentation = Augmentation(),
+        pretrained: bool = True,
+        start_from: str | None = None,
+    ) -> None:
+        super().__init__(Pose(backbone, input_size), optimization, augmentation, pretrained, start_from)
+        self.keypoints = keypoints
+
+    def build_heads(self, people: int) -> None:
+        """Who the people are plays no part."""
+
+    def training_batches(self) -> TrainLoader:
+        body, estimator = self._labels([sample.path for sample in self.data.fitting.train])
+        self.model.record.training["keypoints"] = estimator
+        return self.data.identity_batches(body.packed())
+
+    def augmented(self, batch: TrainBatch) -> TrainBatch:
+        batch = super().augmented(batch)
+        batch.images[::EMPTY_EVERY] = _scenery(batch.images[::EMPTY_EVERY])
+        return batch
+
+    def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
+        assert batch.body is not None
+        logits, (joints, confidence, yaw, mask) = self.model.logits(pixels), batch.body
+        person = torch.arange(len(pixels), device=pixels.device) % EMPTY_EVERY != 0
+        # A crop in which the teacher found nobody still shows somebody, so it teaches nothing.
+        labelled = confidence.any(dim=1) | ~person
+        confidence, mask = confidence * person[:, None], mask.where(person[:, None, None], 0)
+        aspect, weights = joints.new_tensor(ASPECT), confidence.sqrt()
+
+        offsets = (positions(logits.joints) - joints[:, :, None]) * aspect
+        places = (-offsets.square().sum(dim=3) / (2 * JOINT_SPREAD**2)).softmax(dim=2)
+        turns = (YAW_CONCENTRATION * torch.cos(yaw_bins(yaw.device) - yaw.nan_to_num().deg2rad()[:, None])).softmax(1)
+        return {
+            "places": _weighted(_surprise(logits.joints.flatten(2), places), weights),
+            "joints": 10 * _weighted(((decode(logits).joints - joints) * aspect).abs().sum(dim=2), weights),
+            "confidence": _weighted(_binary_surprise(logits.confidence, confidence), labelled),
+            "yaw": _weighted(_surprise(logits.yaw, turns), person & yaw.isfinite()),
+            "mask": 4 * _weighted(_binary_surprise(logits.mask, mask.nan_to_num()), mask[:, 0, 0].isfinite()),
+        }
+
+    def validation_step(self, batch: ImageBatch) -> None:
+        found, taught = self.model.locate(batch.images), self.taught.rows(batch.rows.cpu()).to(self.device)
+        error = ((found.joints - taught.joints) * found.joints.new_tensor(ASPECT) / 2).norm(dim=2)
+        agreement = {
+            "joint_error": _weighted(error, taught.confidence),
+            "viewpoint": _weighted((found.viewpoint == taught.viewpoint).float(), taught.yaw.isfinite()),
+        }
+        stage = "test" if self.trainer.testing else "val"
+        self.log_dict({f"{stage}/{k}": v for k, v in agreement.items()}, batch_size=len(error), sync_dist=True)
+
+    def _start_scoring(self, protocols: Sequence[Protocol]) -> None:
+        self._require_weights()
+        self.taught = self._labels(paths_in(protocols)).body
+
+    def _log_scores(self, stage: str, batches: list[float], loaders: Any) -> None:
+        """Each step has logged its own."""
+
+    def _labels(self, paths: list[str]) -> Keypoints:
+        if self.keypoints is not None:
+            return read_keypoints(self.keypoints, paths)
+        if isinstance(self.data, Synthetic):
+            return Keypoints(self.data.bodies(paths), "the renderer")
+        raise ValueError("Give --model.keypoints: the labels to learn from. `reid-zoo keypoints` writes them.")
+
+
+def _scenery(images: torch.Tensor) -> torch.Tensor:
+    """Crops of nobody: each image's left edge, mirrored across it, and at times faded to one shade or to black."""
+    height, width = images.shape[2:]
+    edge = images[..., : max(1, width // 10)]
+    scenery = F.interpolate(torch.cat([edge, edge.flip(3)] * int(torch.randint(1, 5, ())), dim=3), (height, width))
+    return torch.lerp(uniform(images, -100, 255).clamp(min=0), scenery, uniform(images, -0.5, 3).clamp(0, 1))
+
+
+def _surprise(logits: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    return F.kl_div(logits.log_softmax(dim=-1), target, reduction="none").sum(dim=-1)
+
+
+def _binary_surprise(logits: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    return F.binary_cross_entropy_with_logits(logits, target, reduction="none").flatten(1).mean(dim=1)
+
+
+def _weighted(values: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    return (values * weights).sum() / weights.float().sum().clamp(min=1e-6)

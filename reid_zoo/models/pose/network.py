@@ -1,0 +1,115 @@
+"""The pose network, as it runs after training."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from reid_zoo.data.body import JOINTS, MASK_SIZE, Body, in_pixels
+from reid_zoo.data.images import Images, Size, as_list, sizes_of
+from reid_zoo.models.backbone import Pyramid, timm_config
+from reid_zoo.models.base import ReIDModel
+
+WIDTH, CONTEXT = 48, 256
+YAW_BINS = 24
+SHARPNESS = 2  # so that the likelier of two answers wins, and not the point between them
+BATCH_SIZE = 64
+
+
+class Logits(NamedTuple):
+    joints: torch.Tensor  # (N, 17, h, w)
+    confidence: torch.Tensor  # (N, 17)
+    yaw: torch.Tensor  # (N, YAW_BINS)
+    mask: torch.Tensor  # (N, *MASK_SIZE)
+
+
+class Pose(ReIDModel):
+    """A feature pyramid that gives joints, their confidence, yaw and a mask. Its embedding is the bare posture."""
+
+    architecture = "pose"
+    dimensions = 2 * JOINTS
+
+    def __init__(
+        self,
+        backbone: str = "mobilenetv3_large_100.ra_in1k",
+        input_size: Size = (128, 64),
+        mean: Sequence[float] | None = None,
+        std: Sequence[float] | None = None,
+    ) -> None:
+        pretraining = timm_config(backbone)
+        super().__init__(input_size, mean or pretraining.mean, std or pretraining.std)
+        self.backbone = Pyramid(backbone, self.input_size)
+        self.laterals = nn.ModuleList(_convolution(channels, WIDTH, 1) for channels in self.backbone.channels)
+        self.merges = nn.ModuleList(_convolution(WIDTH, WIDTH, 3) for _ in self.laterals[1:])
+        self.context = nn.Sequential(nn.Linear(self.backbone.channels[-1], CONTEXT), nn.Hardswish())
+        self.maps = nn.Conv2d(WIDTH, JOINTS + 4, 1)  # four mask pixels a position
+        self.whole = nn.Linear(CONTEXT, JOINTS + YAW_BINS)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"backbone": self.backbone.name}
+
+    def estimate(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> Body:
+        """Joints in each crop's own pixels. Masks have the crops' size if they share one, else `input_size`."""
+        crops = as_list(images)
+        body, sizes = self.bodies(crops, batch_size=batch_size, progress=progress), sizes_of(crops)
+        size = sizes[0].flip(0).tolist() if len(sizes.unique(dim=0)) == 1 else self.input_size
+        return body._replace(joints=in_pixels(body.joints, sizes), mask=body.mask_at(size))
+
+    def bodies(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> Body:
+        """As `estimate`, in the units that the zoo computes with."""
+        with self.inference():
+            return Body.joined(map(self.locate, self.batches(as_list(images), batch_size, progress)))
+
+    def locate(self, images: torch.Tensor) -> Body:
+        """The bodies in RGB images (N, 3, H, W) in [0, 255], of any one size."""
+        if images.shape[2:] != self.input_size:
+            images = F.interpolate(images.float(), self.input_size, mode="bilinear", antialias=True)
+        return decode(self.logits(self.normalise(images)))
+
+    def logits(self, pixels: torch.Tensor) -> Logits:
+        levels = self.backbone.levels(pixels)
+        *finer, merged = (lateral(level) for lateral, level in zip(self.laterals, levels, strict=True))
+        for merge, level in zip(self.merges, reversed(finer), strict=True):
+            merged = merge(level + F.interpolate(merged, level.shape[2:]))
+        joints, mask = self.maps(merged).float().split([JOINTS, 4], dim=1)
+        confidence, yaw = self.whole(self.context(levels[-1].mean(dim=(2, 3)))).float().split([JOINTS, YAW_BINS], dim=1)
+        return Logits(
+            joints, confidence, yaw, F.interpolate(F.pixel_shuffle(mask, 2), MASK_SIZE, mode="bilinear")[:, 0]
+        )
+
+    def encode(self, pixels: torch.Tensor) -> torch.Tensor:
+        joints = decode(self.logits(pixels)).joints
+        return F.normalize((joints - joints.mean(dim=1, keepdim=True)).flatten(1), dim=1)
+
+
+def decode(logits: Logits) -> Body:
+    places = (SHARPNESS * logits.joints).flatten(2).softmax(dim=2)
+    joints = (places[..., None] * positions(logits.joints)).sum(dim=2)
+    turns, angles = (SHARPNESS * logits.yaw).softmax(dim=1), yaw_bins(logits.yaw.device)
+    yaw = torch.atan2((turns * angles.sin()).sum(dim=1), (turns * angles.cos()).sum(dim=1)) * (180 / torch.pi)
+    return Body(joints, logits.confidence.sigmoid(), yaw.clamp(-180, 180), logits.mask.sigmoid())
+
+
+def positions(maps: torch.Tensor) -> torch.Tensor:
+    """x and y (h * w, 2) of the cells of `maps` (..., h, w), from -1 to 1."""
+    rows, columns = ((2 * torch.arange(side, device=maps.device) + 1) / side - 1 for side in maps.shape[-2:])
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2).flatten(0, 1)
+
+
+def yaw_bins(device: torch.device) -> torch.Tensor:
+    """In radians."""
+    return torch.arange(YAW_BINS, device=device) * (2 * torch.pi / YAW_BINS)
+
+
+def as_pose(model: ReIDModel) -> Pose:
+    if not isinstance(model, Pose):
+        raise ValueError(f"{model.record.name or model.architecture} is not a pose model.")
+    return model
+
+
+def _convolution(inputs: int, outputs: int, size: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, size, padding="same", bias=False), nn.BatchNorm2d(outputs), nn.ReLU()
+    )
