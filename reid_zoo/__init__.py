@@ -6,16 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from reid_zoo.evaluation.ranking import Scores, score
     from reid_zoo.models.base import ReIDModel
+    from reid_zoo.search.gallery import Gallery
+    from reid_zoo.zoo.calibration import calibrate
     from reid_zoo.zoo.catalogue import list_models, load
     from reid_zoo.zoo.evaluation import evaluate
+    from reid_zoo.zoo.export import export
 
 __version__ = "0.1.0"
-__all__ = ["ReIDModel", "Scores", "evaluate", "list_models", "load", "score"]
+__all__ = ["Gallery", "ReIDModel", "Scores", "calibrate", "evaluate", "export", "list_models", "load", "score"]
 
 _HOMES = {
+    "Gallery": "search.gallery",
     "ReIDModel": "models.base",
     "Scores": "evaluation.ranking",
+    "calibrate": "zoo.calibration",
     "evaluate": "zoo.evaluation",
+    "export": "zoo.export",
     "list_models": "zoo.catalogue",
     "load": "zoo.catalogue",
     "score": "evaluation.ranking",

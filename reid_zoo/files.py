@@ -1,5 +1,6 @@
 """Where the zoo keeps things, and how it writes them without leaving half a file."""
 
+import hashlib
 import os
 import shutil
 import tempfile
@@ -26,6 +27,14 @@ def packaged(name: str) -> Path:
     """The shipped `configs` or `checkpoints`: inside the package in a wheel, beside it in a checkout."""
     inside = Path(__file__).parent / name
     return inside if inside.is_dir() else Path(__file__).parent.parent / name
+
+
+def fingerprint(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def file_fingerprint(path: StrPath) -> str:
+    return fingerprint(Path(path).read_bytes())
 
 
 def refuse_existing(target: Path) -> None:

@@ -21,7 +21,7 @@ def _isolated(tmp_path, cache, monkeypatch):
     """No test sees the user's zoo, data or network, or an earlier test's seed."""
     saved = os.environ.copy()
     os.environ.update(REID_ZOO_HOME=str(tmp_path / "zoo"), REID_ZOO_CACHE=str(cache), HF_HUB_OFFLINE="1")
-    for name in ("REID_ZOO_DATA", "REID_ZOO_DEBUG", "PL_GLOBAL_SEED"):
+    for name in ("REID_ZOO_DATA", "REID_ZOO_DEBUG", "REID_ZOO_HUB", "PL_GLOBAL_SEED"):
         os.environ.pop(name, None)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["reid-zoo"])

@@ -137,4 +137,4 @@ def test_mistakes_get_one_message(cli, saved, arguments, message, monkeypatch, t
 def test_the_demo_finds_people(capsys):
     demo()
     assert "rank-1" in capsys.readouterr().out
-    assert Path("demo.png").stat().st_size > 10_000
+    assert Path("demo.html").read_text(encoding="utf-8").count("<img") == 24 * 9

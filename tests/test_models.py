@@ -15,7 +15,7 @@ from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.files import atomic, packaged
 from reid_zoo.models.backbone import Backbone
 from reid_zoo.models.ide.network import IDE
-from reid_zoo.zoo.catalogue import DEFAULT_MODEL, recipes
+from reid_zoo.zoo.catalogue import DEFAULT_MODEL, READY_MADE, recipes
 
 SHIPPED = sorted(folder.name for folder in packaged("checkpoints").iterdir())
 
@@ -190,9 +190,9 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
 
 
 def test_names():
-    assert reid_zoo.list_models(pretrained=True) == SHIPPED
+    assert reid_zoo.list_models(pretrained=True) == sorted([*SHIPPED, *READY_MADE])
     assert DEFAULT_MODEL in SHIPPED
-    assert reid_zoo.list_models() == sorted(recipes())
+    assert reid_zoo.list_models() == sorted({*recipes(), *READY_MADE})
     with pytest.raises(FileNotFoundError, match="Did you mean dinov2-market1501"):
         reid_zoo.load("dinov2-market")
     with pytest.raises(FileNotFoundError, match="reid-zoo fit --config ide-synthetic"):
@@ -202,14 +202,15 @@ def test_names():
 @pytest.mark.parametrize("name", sorted(recipes()))
 def test_every_recipe_builds_offline(name, picture):
     model = reid_zoo.load(name, pretrained=False)
-    assert model.embed(picture()).norm() == pytest.approx(1)
-    assert not model.record.trained_on
+    assert 0 < model.embed(picture()).norm() < torch.inf
+    assert model.threshold is None
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize("name", [name for name in SHIPPED if name != "pose"])
 def test_shipped_models_tell_people_apart(name):
     model = reid_zoo.load() if name == DEFAULT_MODEL else reid_zoo.load(name)
-    assert (model.record.name, [data["name"] for data in model.record.trained_on]) == (name, ["market1501"])
+    assert (model.record.name, {data["name"] for data in model.record.trained_on}) == (name, {"market1501"})
+    assert 0 < model.threshold < 2
     report = reid_zoo.evaluate(model, Synthetic(people=16, frames=2))
     assert report["protocols"]["same-clothes"]["rank1"] > 0.5  # chance is under 0.05
     assert model.embed(np.zeros((128, 64, 3), np.uint8)).isfinite().all()

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from lightning.pytorch import Callback, Trainer
 
 import reid_zoo
@@ -136,12 +137,20 @@ def test_mixed_precision(cli, tiny, monkeypatch):
         assert training_precision("cpu") == expected
 
 
-@pytest.mark.parametrize("name", sorted(recipes()))
+def distinct_recipes():
+    """One of those that differ only in their data. The methods without gradients, and pose, have tests of their own."""
+    models = {str(yaml.safe_load(file.read_text())["model"]): name for name, file in sorted(recipes().items())}
+    return [name for model, name in models.items() if "IDEModule" in model or "CVSLModule" in model]
+
+
+@pytest.mark.parametrize("name", distinct_recipes())
 def test_every_recipe_takes_a_step(cli, name, people_folder):
     options = ["--data", "folder", "--data.root", people_folder(), "--data.images_per_person", 2]
+    options += ["--trainer.enable_checkpointing", "false"]
     cli("fit", "--config", name, *options, "--model.pretrained", "false", "--trainer.max_steps", 1)
     (config,) = Path("runs").glob("*/version_0/model/config.json")
-    assert json.loads(config.read_text())["name"] == f"{name.rsplit('-', 1)[0]}-folder"
+    method = yaml.safe_load(recipes()[name].read_text())["method"]
+    assert (json.loads(config.read_text())["name"], name.startswith(method)) == (f"{method}-folder", True)
 
 
 def test_fine_tuning_keeps_the_whole_history(cli, tiny, people_folder):

@@ -1,5 +1,6 @@
 """Checks that several commands make of their arguments, before any slow work."""
 
+import re
 from pathlib import Path
 
 from reid_zoo.data.images import as_list, find_unreadable
@@ -8,9 +9,14 @@ from reid_zoo.files import refuse_existing
 
 def require_free(output: str, suffix: str, overwrite: bool) -> None:
     if not output.endswith(suffix) or Path(output).is_dir():
-        raise ValueError(f"The output must be a file that ends in {suffix}; got {output}.")
+        raise ValueError(f"The output must be a {suffix} file; got {output}.")
     if not overwrite:
         refuse_existing(Path(output).expanduser())
+
+
+def stem_for(*names: str | None) -> str:
+    """A file name in the working folder, whatever a stranger's checkpoint calls itself."""
+    return re.sub(r"[^\w-]", "_", "-".join(filter(None, names)))
 
 
 def image_paths(sources: list[str], skip_unreadable: bool) -> list[str]:

@@ -12,6 +12,7 @@ def embed(
     images: list[str],
     output: str,
     overwrite: bool,
+    camera: str | None,
     model: str,
     device: str | None,
     precision: str,
@@ -19,7 +20,8 @@ def embed(
 ) -> None:
     require_free(output, ".npz", overwrite)
     paths = image_paths(images, skip_unreadable)
-    embeddings = load(model, device=device, precision=precision).embed(paths, progress=True)
+    network = load(model, device=device, precision=precision)
+    embeddings = network.embed(paths, camera=camera or network.cameras_in(paths), progress=True)
     save_embeddings(output, paths, embeddings, overwrite=overwrite)
     print(f"Saved {len(paths)} embeddings of {embeddings.shape[1]} numbers in {output}", file=sys.stderr)
 
@@ -29,7 +31,8 @@ def compare(
 ) -> None:
     tracks = [image_paths([source], skip_unreadable) for source in (first, second)]
     network = load(model, device=device, precision=precision)
-    distance = network.distance(*network.embed_tracks(tracks).split(1)).item()
+    cameras = network.cameras_in([track[0] for track in tracks])
+    distance = network.distance(*network.embed_tracks(tracks, camera=cameras).split(1)).item()
     same = None if network.threshold is None else distance < network.threshold
     if as_json:
         print(json.dumps({"distance": distance, "threshold": network.threshold, "same_person": same}))

@@ -1,16 +1,23 @@
 """`reid-zoo evaluate`."""
 
 import json
-from typing import Any
+import sys
+from pathlib import Path
+from typing import Any, cast
 
+from reid_zoo.cli.arguments import require_free
 from reid_zoo.cli.tables import print_table
 from reid_zoo.data.benchmarks import benchmark_class
 from reid_zoo.data.benchmarks.folder import OwnData
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.evaluation.protocols import MEASURES
 from reid_zoo.evaluation.ranking import AveragePrecision
+from reid_zoo.hardware import choose_device, choose_dtype
 from reid_zoo.models.base import ReIDModel
-from reid_zoo.zoo import catalogue, evaluation
+from reid_zoo.models.metric.module import MetricModule
+from reid_zoo.zoo import catalogue
+from reid_zoo.zoo.evaluation import Evaluation, record_scores
+from reid_zoo.zoo.recipe import module_of
 
 
 def evaluate(
@@ -21,24 +28,54 @@ def evaluate(
     ap: AveragePrecision,
     rerank: bool,
     record: bool,
+    page: str | None,
+    overwrite: bool,
     as_json: bool,
     device: str | None,
     precision: str,
     skip_unreadable: bool,
 ) -> None:
-    if record and (len(models) > 1 or not catalogue.locate(models[0]).is_dir()):
+    if record and (len(models) > 1 or not _is_own_folder(models[0])):
         raise ValueError("--record needs one model, in a checkpoint folder.")
+    if page:
+        require_free(page, ".html", overwrite)
     datamodule = benchmark_class(data)(root=root, skip_unreadable=skip_unreadable)
-    loaded = [catalogue.load(model, device=device, precision=precision) for model in models]
-    _set_test_fraction(datamodule, test_fraction, loaded[0])
-    report = evaluation.evaluate(loaded, datamodule, ap=ap, rerank=rerank, progress=True)
+    evaluation = Evaluation(datamodule, ap=ap, rerank=rerank, progress=True)
+    if len(models) == 1 and (method := _closed_form(models[0])):
+        method.model.to(choose_device(device)).features.precision = choose_dtype(precision)
+        _set_test_fraction(datamodule, test_fraction, method.model)
+        evaluation.add_method(method)
+    else:
+        loaded = [catalogue.load(model, device=device, precision=precision) for model in models]
+        _set_test_fraction(datamodule, test_fraction, loaded[0])
+        for model in loaded:
+            evaluation.add_model(model)
+    report = evaluation.report()
     if as_json:
         print(json.dumps(report, indent=2))
     else:
         _print_report(report)
     if record:
-        evaluation.record_scores(loaded[0], report)
+        record_scores(loaded[0], report)
         loaded[0].save_pretrained(catalogue.locate(models[0]), overwrite=True)
+    if page:
+        from reid_zoo.zoo.report import write_report
+
+        write_report(page, ", ".join(Path(model).name for model in models), evaluation, overwrite=overwrite)
+        print(f"The report is in {page}", file=sys.stderr)
+
+
+def _is_own_folder(model: str) -> bool:
+    """Not one in the Hub's cache."""
+    return model in catalogue.checkpoints() or Path(model).expanduser().is_dir()
+
+
+def _closed_form(name: str) -> MetricModule | None:
+    """The method of a recipe that has no weights, if it needs no gradients and so can be solved for every split."""
+    recipe = catalogue.recipes().get(name)
+    if recipe is None or name in catalogue.list_models(pretrained=True):
+        return None
+    return cast(MetricModule, module_of(recipe)) if MetricModule.__name__ in recipe.read_text("utf-8") else None
 
 
 def _set_test_fraction(data: ReIDDataModule, given: float | None, model: ReIDModel) -> None:
@@ -68,5 +105,6 @@ def _print_report(report: dict[str, Any]) -> None:
         )
         for name, summary in report["protocols"].items()
     ]
-    print(f"{report['data']}, in percent, {report['ap']} AP{', re-ranked' if report['rerank'] else ''}")
+    notes = ", re-ranked" * report["rerank"] + ", transductive" * report["transductive"]
+    print(f"{report['data']}, in percent, {report['ap']} AP{notes}")
     print_table(("Protocol", *MEASURES, "Valid queries", "Gallery", "Trials"), rows)

@@ -6,12 +6,12 @@ from typing import Any
 
 from reid_zoo.cli.tables import print_table
 from reid_zoo.files import user_zoo
-from reid_zoo.zoo.catalogue import CONFIG, DEFAULT_MODEL, WEIGHTS, checkpoints, list_models
+from reid_zoo.zoo.catalogue import CONFIG, DEFAULT_MODEL, READY_MADE, WEIGHTS, checkpoints, list_models
 
 
 def list_zoo(pretrained: bool, as_json: bool) -> None:
     folders = checkpoints()
-    entries = {name: _entry(folders.get(name)) for name in list_models(pretrained)}
+    entries = {name: _entry(name, folders.get(name)) for name in list_models(pretrained)}
     if as_json:
         print(json.dumps(entries, indent=2))
         return
@@ -24,9 +24,9 @@ def list_zoo(pretrained: bool, as_json: bool) -> None:
     print_table(("Name", "Weights", "Size", "Score"), rows)
 
 
-def _entry(folder: Path | None) -> dict[str, Any]:
+def _entry(name: str, folder: Path | None) -> dict[str, Any]:
     if folder is None:
-        return {"weights": "recipe only"}
+        return {"weights": "none needed" if name in READY_MADE else "recipe only"}
     try:
         details = {
             "bytes": (folder / WEIGHTS).stat().st_size,

@@ -22,7 +22,7 @@ from reid_zoo.data.benchmarks import benchmark_class
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.hardware import training_precision
 from reid_zoo.models.module import ReIDModule
-from reid_zoo.zoo.callbacks import SaveModel, SavePredictions
+from reid_zoo.zoo.callbacks import PushModel, SaveModel, SavePairs, SavePredictions
 from reid_zoo.zoo.catalogue import NAME, list_models, recipe_file
 from reid_zoo.zoo.checkpoint import lightning_state
 
@@ -35,6 +35,8 @@ TRAINER_DEFAULTS = {
 # Lightning's warnings about things that are as they should be here.
 FALSE_ALARMS = (
     "LeafSpec",
+    "this fit will run with no optimizer",
+    "in eval mode at the start of training",
     "your dataloader is not resumable",
     "The dirpath has changed",
     "smaller than the logging interval",
@@ -52,6 +54,9 @@ class TrainingCLI(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--method", type=str | None, help="The model is named <method>-<data>.")
+        parser.add_argument("--wandb", type=bool, nargs="?", const=True, default=False, help="Log to Weights & Biases.")
+        parser.add_argument("--wandb_pictures", type=int, default=0, help="Also log so many rank lists of real crops.")
+        parser.add_argument("--push", type=str | None, help="After fit, upload to this private org/name on the Hub.")
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         given = self._get(self.config_init, "trainer")
@@ -67,13 +72,23 @@ class TrainingCLI(LightningCLI):
             kwargs["default_root_dir"] = logger.log_dir  # still a folder for each run
         chosen = given.callbacks or []
         chosen = chosen if isinstance(chosen, list) else [chosen]
-        return super().instantiate_trainer(**kwargs, callbacks=[*chosen, *self._callbacks(given, chosen, name)])
+        saver = SaveModel(name, self._recipe())
+        callbacks = [*chosen, saver, *self._callbacks(given, chosen, saver)]
+        if self._get(self.config, "wandb"):
+            from reid_zoo.zoo.wandb import LogResults, wandb_logger
 
-    def _callbacks(self, given: Any, chosen: list[Callback], name: str) -> list[Callback]:
+            remote, local = wandb_logger(name, given.default_root_dir, saver.recipe), kwargs.get("logger", given.logger)
+            kwargs["logger"] = [*(local if isinstance(local, list) else [local or logger]), remote]
+            callbacks.append(LogResults(remote, saver, self._get(self.config, "wandb_pictures")))
+        return super().instantiate_trainer(**kwargs, callbacks=callbacks)
+
+    def _callbacks(self, given: Any, chosen: list[Callback], saver: SaveModel) -> list[Callback]:
         def wanted(switch: bool | None, kind: type) -> bool:
             return switch is not False and not any(isinstance(callback, kind) for callback in chosen)
 
-        callbacks: list[Callback] = [SaveModel(name, self._recipe()), SavePredictions()]
+        callbacks: list[Callback] = [SavePairs(saver), SavePredictions()]
+        if repository := self._get(self.config, "push"):
+            callbacks.append(PushModel(saver, repository))
         if wanted(given.enable_checkpointing, ModelCheckpoint):
             callbacks.append(
                 ModelCheckpoint(filename="last", enable_version_counter=False, save_on_train_epoch_end=True)

@@ -111,6 +111,18 @@ def read_batches(batches: Iterable[Sequence[OneImage]], size: Size) -> Iterator[
             yield stack(waiting)
 
 
+def read_masks(masks: Iterable[OneImage | torch.Tensor] | StrPath, size: Size) -> torch.Tensor:
+    """Pictures, or arrays (H, W) on any scale, as booleans (N, *size): true above half of each one's maximum."""
+    rows = [torch.empty(0, *size, dtype=torch.bool)]
+    for mask in as_list(masks) if isinstance(masks, str | os.PathLike) else masks:
+        values = np.array(mask if isinstance(mask, np.ndarray | torch.Tensor) else read_image(mask).convert("L"), "f")
+        if values.ndim != 2 or not values.size:
+            raise ValueError(f"Expected a mask of shape (H, W); got {values.shape}.")
+        resized = Image.fromarray(values).resize(size[::-1], Image.Resampling.BILINEAR)
+        rows.append(torch.from_numpy(np.asarray(resized) > values.max() / 2)[None])
+    return torch.cat(rows)
+
+
 def sizes_of(images: Sequence[OneImage]) -> torch.Tensor:
     """Width and height (N, 2), as a viewer shows each image."""
     return torch.tensor([read_image(image).size for image in images]).view(-1, 2)

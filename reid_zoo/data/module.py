@@ -1,6 +1,5 @@
 """The DataModule behind every benchmark."""
 
-import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +28,7 @@ from reid_zoo.data.samples import (
     samples_in,
     shuffled,
 )
+from reid_zoo.files import fingerprint
 
 MIN_PEOPLE = 2  # fewer can be neither told apart in training nor ranked
 
@@ -199,10 +199,6 @@ class ReIDDataModule(LightningDataModule):
 def run_seed() -> int:
     """The seed given to `seed_everything`, which all processes share."""
     return int(os.environ.get("PL_GLOBAL_SEED", 0))
-
-
-def fingerprint(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _without(split: Split, paths: set[str]) -> Split:

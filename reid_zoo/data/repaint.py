@@ -10,7 +10,8 @@ from reid_zoo.data.body import ANKLE, HIP, NOSE, SHOULDER, Body
 USUAL_LEVELS = {(NOSE, SHOULDER): -0.8, (SHOULDER, SHOULDER + 2): -0.6, (HIP, HIP + 2): 0.0, (ANKLE, ANKLE + 2): 0.85}
 USUAL_CONFIDENCE = 0.05
 KEPT_TROUSERS, KEPT_SHOES = 0.2, 0.5
-OWN_COLOUR, PATTERNED = 0.5, 0.3
+ONLY_DYED, ONLY_BORROWED, PATTERNED = 0.25, 0.35, 0.25  # shares of the garments; the rest are borrowed and dyed
+BACKGROUND_MARGIN = 0.3  # of the width, on either side
 
 
 def repainted(images: torch.Tensor, body: Body, chance: float) -> torch.Tensor:
@@ -35,7 +36,7 @@ def garments(
     rows = torch.linspace(-1, 1, images.shape[2], device=images.device)[:, None]
     collar, waist, hem = torch.lerp(head, shoulders, 0.55), hips + waist_shift, ankles + hem_shift
     # A little beyond the outline, or a rim of the old colour would give the person away.
-    person = ((body.mask_at(images.shape[2:])[:, None] - 0.15) / 0.3).clamp(0, 1) * (rows > collar)
+    person = ((body.mask_at(images.shape[2:])[:, None] - 0.3) / 0.25).clamp(0, 1) * (rows > collar)
     return person * (rows <= waist), person * (rows > waist) * (rows < hem)
 
 
@@ -52,11 +53,12 @@ def _level(body: Body, joints: slice, usual: float) -> torch.Tensor:
 
 def _cloth(images: torch.Tensor, garment: torch.Tensor) -> torch.Tensor:
     """Folds and prints come from other crops of the batch: a model would learn to recognise flat paint."""
-    height, width = images.shape[2:]
-    middles = images[torch.randperm(len(images), device=images.device), :, :, width // 4 : width - width // 4]
-    fabric = F.interpolate(middles, (height, width), mode="bilinear")
-    dye = _colour(images) - mean_colour(fabric, garment)
-    cloth = fabric + dye * (uniform(images, 0, 1) > OWN_COLOUR)
+    margin = int(BACKGROUND_MARGIN * images.shape[3])
+    others = images[torch.randperm(len(images), device=images.device)]
+    fabric = F.pad(others[..., margin : images.shape[3] - margin], (margin, margin, 0, 0), mode="reflect")
+    kind = uniform(images, 0, 1)
+    fabric = images.where(kind < ONLY_DYED, fabric)
+    cloth = fabric + (_colour(images) - mean_colour(fabric, garment)) * (kind < 1 - ONLY_BORROWED)
     cloth = torch.lerp(cloth, _colour(images), _pattern(images) * (uniform(images, 0, 1) < PATTERNED))
     light = images.mean(dim=1, keepdim=True)
     return (cloth + uniform(images, -0.5, 0.7).clamp(min=0) * (light - mean_colour(light, garment))).clamp(0, 255)

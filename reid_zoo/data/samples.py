@@ -89,13 +89,13 @@ def class_numbers(labels: Sequence[Hashable]) -> list[int]:
 
 def matchable_people(samples: Sequence[Sample]) -> list[str]:
     """The people for whom `all_against_all` has a true match to find."""
-    people = grouped(_with_sightings(samples), lambda s: s.person)
+    people = grouped(with_sightings(samples), lambda s: s.person)
     return [person for person, seen in people.items() if len({s.camera for s in seen}) > 1]
 
 
 def all_against_all(samples: Sequence[Sample]) -> list[Protocol]:
     """Protocols for people with no official queries: each image or track, up to `MAX_QUERIES`, queries the others."""
-    gallery = _with_sightings(samples)
+    gallery = with_sightings(samples)
     items = tracks_of(gallery) if gallery[0].track is not None else [[sample] for sample in gallery]
     return protocols_for([s for item in items[:: math.ceil(len(items) / MAX_QUERIES)] for s in item], gallery)
 
@@ -113,7 +113,7 @@ def protocols_for(query: Sequence[Sample], gallery: Sequence[Sample]) -> list[Pr
     return [Protocol(setting, query, gallery, setting, by_track) for setting in settings]
 
 
-def _with_sightings(samples: Sequence[Sample]) -> list[Sample]:
+def with_sightings(samples: Sequence[Sample]) -> list[Sample]:
     """Where cameras tell nothing, make each track or image its own camera, so that none matches itself."""
     if len({sample.camera for sample in samples}) > 1:
         return list(samples)

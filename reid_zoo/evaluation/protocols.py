@@ -1,8 +1,9 @@
 """Scoring a benchmark's protocols, and pooling their trials."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from reid_zoo.evaluation.distances import Distance
 from reid_zoo.evaluation.ranking import AveragePrecision, Scores, score
 
 Pool = Callable[[torch.Tensor], torch.Tensor]
+Items = tuple[torch.Tensor, list[Sample]]  # the embedding and a sample of each image or track
 
 RANKS = (1, 5, 10, 20)
 MEASURES = ("mAP", *(f"rank{k}" for k in RANKS), "mINP")
@@ -40,20 +42,9 @@ def run_protocols(
     rerank: bool = False,
 ) -> list[Trial]:
     """Score each protocol. `embeddings` has a row for each of `paths_in(protocols)`; `pool` merges a track's rows."""
-    row_of = {path: row for row, path in enumerate(paths_in(protocols))}
-
-    def side(protocol: Protocol, samples: Sequence[Sample]) -> tuple[torch.Tensor, list[Sample]]:
-        if not protocol.by_track:
-            return embeddings[[row_of[s.path] for s in samples]], list(samples)
-        tracks = tracks_of(samples)
-        pooled = [pool(embeddings[[row_of[s.path] for s in track]]) for track in tracks]
-        return torch.stack(pooled), [track[0] for track in tracks]
-
     trials = []
-    for protocol in protocols:
-        if not protocol.query or not protocol.gallery:
-            raise ValueError(f"The {protocol.name} protocol has no queries or no gallery. Is the data set whole?")
-        (queries, query), (items, gallery) = side(protocol, protocol.query), side(protocol, protocol.gallery)
+    sides = ranked_items(protocols, embeddings, pool)
+    for protocol, ((queries, query), (items, gallery)) in zip(protocols, sides, strict=True):
         scores = score(
             queries,
             items,
@@ -70,6 +61,26 @@ def run_protocols(
         )
         trials.append(Trial(protocol.name, scores, len(gallery), "tracks" if protocol.by_track else "images"))
     return trials
+
+
+def ranked_items(protocols: Sequence[Protocol], embeddings: torch.Tensor, pool: Pool) -> Iterator[tuple[Items, Items]]:
+    """Each protocol's queries and gallery."""
+    row_of = {path: row for row, path in enumerate(paths_in(protocols))}
+
+    @cache  # splits share their tracks, and a mixture is slow to fit
+    def pooled(rows: tuple[int, ...]) -> torch.Tensor:
+        return pool(embeddings[list(rows)])
+
+    def side(protocol: Protocol, samples: Sequence[Sample]) -> Items:
+        if not protocol.by_track:
+            return embeddings[[row_of[s.path] for s in samples]], list(samples)
+        tracks = tracks_of(samples)
+        return torch.stack([pooled(tuple(row_of[s.path] for s in t)) for t in tracks]), [t[0] for t in tracks]
+
+    for protocol in protocols:
+        if not protocol.query or not protocol.gallery:
+            raise ValueError(f"The {protocol.name} protocol has no queries or no gallery. Is the data set whole?")
+        yield side(protocol, protocol.query), side(protocol, protocol.gallery)
 
 
 def summarise(trials: Iterable[Trial]) -> dict[str, dict[str, Any]]:

@@ -27,6 +27,7 @@ class Scores:
     queries: int
     setting: Setting
     ap: AveragePrecision
+    valid: np.ndarray  # the rows of the valid queries
 
     @property
     def valid_queries(self) -> int:
@@ -89,7 +90,7 @@ def score(
     if len(kept) < len(gallery):
         gallery = gallery[kept]
 
-    precisions, penalties, first_matches, other_camera = [], [], [], False
+    precisions, penalties, first_matches, valid, other_camera = [], [], [], [], False
     rows = _distance_rows(queries, gallery, distance, rerank)
     for query, (distances, own) in enumerate(zip(rows, _own_columns(people.query, people.gallery[kept]), strict=True)):
         matches = own if cameras is None else own[~cameras.equal(query, kept[own])]
@@ -101,15 +102,15 @@ def score(
             precisions.append(_average_precision(ranks, ap))
             penalties.append(len(ranks) / ranks[-1])
             first_matches.append(ranks[0])
+            valid.append(query)
     if not first_matches:
         rule = f"{setting} rule removed those that {OUTFIT_RULES[setting]}" if other_camera else None
         raise ValueError(
             "No query has a match. Of the gallery items that show a query's person, the "
             f"{rule or 'same-camera rule removed those from the camera of the query'}, and none were left."
         )
-    return Scores(
-        float(np.mean(precisions)), float(np.mean(penalties)), np.array(first_matches), counts[0], setting, ap
-    )
+    mean_precision, mean_penalty = float(np.mean(precisions)), float(np.mean(penalties))
+    return Scores(mean_precision, mean_penalty, np.array(first_matches), counts[0], setting, ap, np.array(valid))
 
 
 class _Codes:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,29 +10,18 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from reid_zoo.data.boxes import Boxes, Colour, crops_in
 from reid_zoo.data.images import Images, OneImage, Size, as_list, in_batches, read_batches
 from reid_zoo.evaluation.distances import Distance
 from reid_zoo.evaluation.ranking import Embeddings
 from reid_zoo.files import StrPath
+from reid_zoo.models.record import Record
 from reid_zoo.progress import progress_bar
 
 BATCH_SIZE = 32
 MAX_SIDE = 2048
 
-
-@dataclass
-class Record:
-    """Where a model's weights come from and how they scored."""
-
-    name: str | None = None
-    trained_on: list[dict[str, Any]] = field(default_factory=list)  # DataModules' `provenance`, earliest first
-    training: dict[str, Any] = field(default_factory=dict)  # recipe, seed, hardware
-    scores: list[dict[str, Any]] = field(default_factory=list)
-    calibration: dict[str, Any] = field(default_factory=dict)  # how the threshold was found
-
-    def summary(self) -> dict[str, Any]:
-        """What a model that holds this one says of it."""
-        return {"name": self.name, "terms": {data["name"]: data["terms"] for data in self.trained_on}}
+Cameras = str | Sequence[str | None] | None  # one name for all crops, or one for each
 
 
 class ReIDModel(nn.Module):
@@ -47,6 +35,7 @@ class ReIDModel(nn.Module):
 
     architecture: ClassVar[str]
     dimensions: int
+    cameras: Sequence[str] = ()  # those that it was adapted to
     pixel_mean: torch.Tensor
     pixel_std: torch.Tensor
 
@@ -94,29 +83,71 @@ class ReIDModel(nn.Module):
         pixels = progress_bar(read_batches(batches, self.input_size), len(batches), "Reading crops", show=progress)
         return (batch.to(self.pixel_mean.device) for batch in pixels)
 
-    def embed(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> torch.Tensor:
+    def embed(
+        self, images: Images, *, camera: Cameras = None, batch_size: int = BATCH_SIZE, progress: bool = False
+    ) -> torch.Tensor:
         """Embed person crops of any sizes: (N, D) float32 on the CPU, in input order.
 
         `images` is a folder, a path, a sequence of paths, PIL images or RGB uint8 (H, W, 3) arrays, or a uint8
-        (N, 3, H, W) tensor. A folder is read with its subfolders, in sorted order.
+        (N, 3, H, W) tensor. A folder is read with its subfolders, in sorted order. `camera` is for adapted models.
         """
         crops = as_list(images)
-        embeddings = torch.empty(len(crops), self.dimensions)
-        with self.inference():
-            for number, batch in enumerate(self.batches(crops, batch_size, progress)):
-                embeddings[number * batch_size : (number + 1) * batch_size] = self(batch)
+        embeddings, names = torch.empty(len(crops), self.dimensions), _each(camera, len(crops))
+        for name, model in {name: self.for_camera(name) for name in names}.items():
+            rows = [row for row, its in enumerate(names) if its == name]
+            with model.inference():
+                for n, batch in enumerate(model.batches([crops[row] for row in rows], batch_size, progress)):
+                    embeddings[rows[n * batch_size : (n + 1) * batch_size]] = model(batch).float().cpu()
         return embeddings
 
     def embed_tracks(
-        self, tracks: Iterable[Images], *, batch_size: int = BATCH_SIZE, progress: bool = False
+        self, tracks: Iterable[Images], *, camera: Cameras = None, batch_size: int = BATCH_SIZE, progress: bool = False
     ) -> torch.Tensor:
         """One embedding a track, (T, D). A track is a list of crops, or a folder of them."""
         frames = [_frames_of(track, number) for number, track in enumerate(_checked_tracks(tracks))]
-        embeddings = self.embed([f for track in frames for f in track], batch_size=batch_size, progress=progress)
+        names = [name for name, track in zip(_each(camera, len(frames)), frames, strict=True) for _ in track]
+        crops = [crop for track in frames for crop in track]
+        embeddings = self.embed(crops, camera=names, batch_size=batch_size, progress=progress)
         pooled = torch.empty(len(frames), self.dimensions)
         for number, track in enumerate(embeddings.split(list(map(len, frames)))):
             pooled[number] = self.pool(track)
         return pooled
+
+    def embed_boxes(
+        self,
+        frame: OneImage,
+        xyxy: Boxes,
+        color: Colour = "bgr",
+        *,
+        camera: str | None = None,
+        batch_size: int = BATCH_SIZE,
+    ) -> torch.Tensor:
+        """One row for each box (left, top, right, bottom) of a frame; zeros for a box with no area inside it.
+
+        `color` is the order of a uint8 (H, W, 3) array's channels: "bgr" as OpenCV reads them, or "rgb".
+        """
+        crops = crops_in(frame, xyxy, color)
+        rows = [row for row, crop in enumerate(crops) if crop.size]
+        embeddings = torch.zeros(len(crops), self.dimensions)
+        embeddings[rows] = self.for_camera(camera).embed([crops[row] for row in rows], batch_size=batch_size)
+        return embeddings
+
+    def for_camera(self, camera: str | None) -> "ReIDModel":
+        """What embeds that camera's crops."""
+        if camera is not None:
+            raise ValueError(f"The model knows no camera {camera!r}, nor any other. `adapt` makes one that does.")
+        return self
+
+    def cameras_in(self, crops: Sequence[OneImage]) -> list[str | None]:
+        """For each crop that is a file, the nearest folder above it that is named like one of `cameras`."""
+        folders = (Path(c).absolute().parent.parts if self.cameras and isinstance(c, str | Path) else () for c in crops)
+        return [next((name for name in reversed(names) if name in self.cameras), None) for names in folders]
+
+    def adapt(self, folder: StrPath, *, skip_unreadable: bool = False, progress: bool = False) -> "ReIDModel":
+        """A new model for the cameras of `folder`/<camera>/[<track>/]<crops>, learnt without labels."""
+        from reid_zoo.models.adapted.fitting import adapt  # it is built on this class
+
+        return adapt(self, folder, skip_unreadable=skip_unreadable, progress=progress)
 
     def pool(self, frames: torch.Tensor) -> torch.Tensor:
         """A track's embedding (D,) from those of its frames (F, D)."""
@@ -124,11 +155,16 @@ class ReIDModel(nn.Module):
 
     def distance(self, queries: Embeddings, gallery: Embeddings) -> torch.Tensor:
         """Euclidean distances (Q, G) between embeddings (Q, D) and (G, D). Smaller is closer."""
-        for given in (queries, gallery):
-            if not isinstance(given, torch.Tensor | np.ndarray) or given.shape[1:] != (self.dimensions,):
-                found = tuple(given.shape) if hasattr(given, "shape") else type(given).__name__
-                raise ValueError(f"Expected embeddings (N, {self.dimensions}), as `embed` returns; got {found}.")
-        return torch.cdist(torch.as_tensor(queries).float(), torch.as_tensor(gallery).float())
+        return torch.cdist(self.checked(queries), self.checked(gallery))
+
+    def checked(self, embeddings: Embeddings) -> torch.Tensor:
+        if not isinstance(embeddings, torch.Tensor | np.ndarray) or embeddings.shape[1:] != (self.dimensions,):
+            found = tuple(embeddings.shape) if hasattr(embeddings, "shape") else type(embeddings).__name__
+            raise ValueError(f"Expected embeddings (N, {self.dimensions}), as `embed` returns; got {found}.")
+        return torch.as_tensor(embeddings).float()
+
+    def require_fixed_distance(self) -> None:
+        """Raise if the distance between two crops depends on the rest of the gallery, as then no threshold holds."""
 
     @property
     def own_distance(self) -> Distance | None:
@@ -141,11 +177,24 @@ class ReIDModel(nn.Module):
 
         return save(self, folder, half=half, overwrite=overwrite)
 
+    def push_to_hub(self, repository: str, *, private: bool = True, overwrite: bool = False) -> str:
+        """Upload to "org/name" on the Hugging Face Hub, and return the address that loads exactly this upload."""
+        from reid_zoo.zoo.hub import push
+
+        return push(self, repository, private=private, overwrite=overwrite)
+
 
 def checked_size(size: Sequence[int]) -> Size:
     if len(size) != 2 or not all(isinstance(side, int) and 0 < side <= MAX_SIDE for side in size):
         raise ValueError(f"input_size must be a height and a width of at most {MAX_SIDE}; got {size}.")
     return size[0], size[1]
+
+
+def _each(camera: Cameras, count: int) -> list[str | None]:
+    names = list(camera) if isinstance(camera, Iterable) and not isinstance(camera, str) else [camera] * count
+    if len(names) != count:
+        raise ValueError(f"camera must be one name, or one for each of {count}; got {len(names)}.")
+    return names
 
 
 def _checked_tracks(tracks: Iterable[Images]) -> Iterable[Images]:

@@ -10,7 +10,8 @@ import torch
 
 from reid_zoo.files import StrPath
 from reid_zoo.models.architectures import architecture
-from reid_zoo.models.base import Record, ReIDModel
+from reid_zoo.models.base import ReIDModel
+from reid_zoo.models.record import Record
 
 FORMAT_VERSION = 1
 LIGHTNING_KEY = "reid_zoo"

@@ -1,5 +1,6 @@
 """Callbacks that leave a run's results in its folder."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Any, cast
@@ -8,9 +9,11 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from reid_zoo.data.samples import paths_in
 from reid_zoo.evaluation.metric import GatheredEmbeddings
-from reid_zoo.files import refuse_existing
+from reid_zoo.files import atomic, refuse_existing
 from reid_zoo.models.module import ReIDModule
+from reid_zoo.zoo.checkpoint import read_folder
 from reid_zoo.zoo.embeddings import save_embeddings
+from reid_zoo.zoo.hub import checked_repository
 
 
 class SaveModel(Callback):
@@ -53,6 +56,35 @@ class SavePredictions(Callback):
         if trainer.is_global_zero:
             save_embeddings(self.file, self.gathered.paths, embeddings)
             print(f"Saved {len(embeddings)} embeddings in {self.file}", file=sys.stderr)
+
+
+class SavePairs(Callback):
+    """Plots the pairs that a label-free metric chose as `pairs.png`."""
+
+    def __init__(self, saver: SaveModel) -> None:
+        self.saver = saver
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero and (pairs := getattr(pl_module, "pairs", None)) is not None:
+            from reid_zoo.search.charts import chosen_pairs  # Matplotlib is slow to import
+
+            with atomic(self.saver.folder.with_name("pairs.png")) as draft:
+                chosen_pairs(pairs).save(draft)
+
+
+class PushModel(Callback):
+    """Uploads what `saver` has written. If that fails, the run still succeeds."""
+
+    def __init__(self, saver: SaveModel, repository: str) -> None:
+        self.saver, self.repository = saver, checked_repository(repository)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero and self.saver.folder.is_dir():
+            try:
+                print(f"Pushed {read_folder(self.saver.folder).push_to_hub(self.repository)}", file=sys.stderr)
+            except (OSError, ValueError) as error:
+                retry = shlex.join(["reid-zoo", "push", str(self.saver.folder), self.repository])
+                print(f"The push failed, but the model is saved. {error}\nTo try again: {retry}", file=sys.stderr)
 
 
 def _free_path(trainer: Trainer, name: str) -> Path:

@@ -31,7 +31,7 @@ def save(model: ReIDModel, folder: StrPath, *, half: bool = False, overwrite: bo
     return folder
 
 
-def read_folder(folder: Path) -> ReIDModel:
+def read_config(folder: Path) -> dict[str, Any]:
     for name in (CONFIG, WEIGHTS):
         if not (folder / name).is_file():
             raise FileNotFoundError(f"{folder} is not a checkpoint folder: it has no {name}.")
@@ -39,8 +39,11 @@ def read_folder(folder: Path) -> ReIDModel:
         config = json.loads((folder / CONFIG).read_bytes())
     except ValueError as error:
         raise ValueError(f"{folder / CONFIG} is not JSON: {error}") from error
-    checked_config(config, folder / CONFIG)
-    weights = (folder / WEIGHTS).read_bytes()
+    return checked_config(config, folder / CONFIG)
+
+
+def read_folder(folder: Path) -> ReIDModel:
+    config, weights = read_config(folder), (folder / WEIGHTS).read_bytes()
     if hashlib.sha256(weights).hexdigest() != config.get("sha256"):
         raise ValueError(f"{folder / WEIGHTS} fails the checksum in {CONFIG}: it is damaged, or another model's.")
     try:
@@ -71,7 +74,7 @@ def _built(config: Mapping[str, Any], weights: Mapping[str, torch.Tensor], sourc
         with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
             model = build(config)
         model.threshold, model.record = config["threshold"], record_in(config)
-    except (KeyError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"The config of {source} describes no model of this zoo: {error!r}") from error
     load_weights(model, weights, source)
     return model

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from reid_zoo.data.images import find_images
-from reid_zoo.data.module import MIN_PEOPLE, ReIDDataModule, fingerprint
+from reid_zoo.data.module import MIN_PEOPLE, ReIDDataModule
 from reid_zoo.data.samples import (
     JUNK,
     Sample,
@@ -20,6 +20,7 @@ from reid_zoo.data.samples import (
     shuffled,
 )
 from reid_zoo.data.table import read_table
+from reid_zoo.files import file_fingerprint, fingerprint
 
 
 @dataclass(eq=False)
@@ -49,7 +50,7 @@ class OwnData(ReIDDataModule):
 
     def fingerprints(self, samples: Iterable[Sample]) -> set[str]:
         # Private names could be guessed from a hash, and files get moved and relabelled. Their bytes do neither.
-        return {fingerprint(Path(sample.path).read_bytes()) for sample in samples}
+        return {file_fingerprint(sample.path) for sample in samples}
 
     def provenance(self) -> dict[str, Any]:
         return super().provenance() | {"source": self.source, "test_fraction": self.test_fraction}

@@ -14,7 +14,7 @@ from reid_zoo.data.loaders import ImageBatch, TrainBatch, TrainLoader
 from reid_zoo.data.samples import Protocol, paths_in
 from reid_zoo.models.gradient import GradientModule
 from reid_zoo.models.optimization import Optimization
-from reid_zoo.models.pose.network import Pose, decode, positions, yaw_bins
+from reid_zoo.models.pose.network import Pose, positions, yaw_bins
 
 JOINT_SPREAD = 0.035  # of the target around a joint, where the crop's height is 2
 YAW_CONCENTRATION = 12
@@ -56,6 +56,9 @@ class PoseModule(GradientModule):
     def training_batches(self) -> TrainLoader:
         body, estimator = self._labels([sample.path for sample in self.data.fitting.train])
         self.model.record.training["keypoints"] = estimator
+        # Most people walk towards a camera, which must not make "front" the answer whenever the network is unsure.
+        yaws = torch.cat([body.yaw[body.yaw.isfinite()], yaw_bins(body.yaw.device).rad2deg()])
+        self.model.yaw_prior.copy_(_turns(torch.cat([yaws, -yaws])).mean(dim=0).log())
         return self.data.identity_batches(body.packed())
 
     def augmented(self, batch: TrainBatch) -> TrainBatch:
@@ -74,12 +77,11 @@ class PoseModule(GradientModule):
 
         offsets = (positions(logits.joints) - joints[:, :, None]) * aspect
         places = (-offsets.square().sum(dim=3) / (2 * JOINT_SPREAD**2)).softmax(dim=2)
-        turns = (YAW_CONCENTRATION * torch.cos(yaw_bins(yaw.device) - yaw.nan_to_num().deg2rad()[:, None])).softmax(1)
         return {
             "places": _weighted(_surprise(logits.joints.flatten(2), places), weights),
-            "joints": 10 * _weighted(((decode(logits).joints - joints) * aspect).abs().sum(dim=2), weights),
+            "joints": 10 * _weighted(((self.model.decode(logits).joints - joints) * aspect).abs().sum(dim=2), weights),
             "confidence": _weighted(_binary_surprise(logits.confidence, confidence), labelled),
-            "yaw": _weighted(_surprise(logits.yaw, turns), person & yaw.isfinite()),
+            "yaw": _weighted(_surprise(logits.yaw, _turns(yaw.nan_to_num())), person & yaw.isfinite()),
             "mask": 4 * _weighted(_binary_surprise(logits.mask, mask.nan_to_num()), mask[:, 0, 0].isfinite()),
         }
 
@@ -114,6 +116,11 @@ def _scenery(images: torch.Tensor) -> torch.Tensor:
     edge = images[..., : max(1, width // 10)]
     scenery = F.interpolate(torch.cat([edge, edge.flip(3)] * int(torch.randint(1, 5, ())), dim=3), (height, width))
     return torch.lerp(uniform(images, -100, 255).clamp(min=0), scenery, uniform(images, -0.5, 3).clamp(0, 1))
+
+
+def _turns(yaw: torch.Tensor) -> torch.Tensor:
+    """The target over `yaw_bins` for each angle."""
+    return (YAW_CONCENTRATION * torch.cos(yaw_bins(yaw.device) - yaw.deg2rad()[:, None])).softmax(dim=1)
 
 
 def _surprise(logits: torch.Tensor, target: torch.Tensor) -> torch.Tensor:

@@ -30,6 +30,7 @@ class Pose(ReIDModel):
 
     architecture = "pose"
     dimensions = 2 * JOINTS
+    yaw_prior: torch.Tensor  # log of how often training saw each yaw, which `decode` takes out again
 
     def __init__(
         self,
@@ -46,6 +47,7 @@ class Pose(ReIDModel):
         self.context = nn.Sequential(nn.Linear(self.backbone.channels[-1], CONTEXT), nn.Hardswish())
         self.maps = nn.Conv2d(WIDTH, JOINTS + 4, 1)  # four mask pixels a position
         self.whole = nn.Linear(CONTEXT, JOINTS + YAW_BINS)
+        self.register_buffer("yaw_prior", torch.zeros(YAW_BINS))
 
     def arguments(self) -> dict[str, Any]:
         return {"backbone": self.backbone.name}
@@ -66,7 +68,7 @@ class Pose(ReIDModel):
         """The bodies in RGB images (N, 3, H, W) in [0, 255], of any one size."""
         if images.shape[2:] != self.input_size:
             images = F.interpolate(images.float(), self.input_size, mode="bilinear", antialias=True)
-        return decode(self.logits(self.normalise(images)))
+        return self.decode(self.logits(self.normalise(images)))
 
     def logits(self, pixels: torch.Tensor) -> Logits:
         levels = self.backbone.levels(pixels)
@@ -80,16 +82,15 @@ class Pose(ReIDModel):
         )
 
     def encode(self, pixels: torch.Tensor) -> torch.Tensor:
-        joints = decode(self.logits(pixels)).joints
+        joints = self.decode(self.logits(pixels)).joints
         return F.normalize((joints - joints.mean(dim=1, keepdim=True)).flatten(1), dim=1)
 
-
-def decode(logits: Logits) -> Body:
-    places = (SHARPNESS * logits.joints).flatten(2).softmax(dim=2)
-    joints = (places[..., None] * positions(logits.joints)).sum(dim=2)
-    turns, angles = (SHARPNESS * logits.yaw).softmax(dim=1), yaw_bins(logits.yaw.device)
-    yaw = torch.atan2((turns * angles.sin()).sum(dim=1), (turns * angles.cos()).sum(dim=1)) * (180 / torch.pi)
-    return Body(joints, logits.confidence.sigmoid(), yaw.clamp(-180, 180), logits.mask.sigmoid())
+    def decode(self, logits: Logits) -> Body:
+        places = (SHARPNESS * logits.joints).flatten(2).softmax(dim=2)
+        joints = (places[..., None] * positions(logits.joints)).sum(dim=2)
+        turns, angles = (SHARPNESS * (logits.yaw - self.yaw_prior)).softmax(dim=1), yaw_bins(logits.yaw.device)
+        yaw = torch.atan2((turns * angles.sin()).sum(dim=1), (turns * angles.cos()).sum(dim=1)) * (180 / torch.pi)
+        return Body(joints, logits.confidence.sigmoid(), yaw.clamp(-180, 180), logits.mask.sigmoid())
 
 
 def positions(maps: torch.Tensor) -> torch.Tensor:

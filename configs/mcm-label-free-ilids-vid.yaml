@@ -1,0 +1,13 @@
+# Label-free KISSME over multi-channel means on iLIDS-VID. It has never run on the real images.
+method: mcm-label-free
+model:
+  class_path: reid_zoo.models.metric.module.MetricModule
+  init_args:
+    features: mcm
+    learner: label-free
+    components: 60
+data:
+  class_path: reid_zoo.data.benchmarks.ILIDSVID
+  init_args: {val_fraction: 0}
+trainer:
+  max_epochs: 1

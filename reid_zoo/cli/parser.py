@@ -1,0 +1,147 @@
+"""The commands and their options. Each names the function that it runs, which is imported only then."""
+
+from argparse import ArgumentParser
+from collections.abc import Callable
+
+import reid_zoo
+from reid_zoo.zoo.catalogue import DEFAULT_MODEL
+
+TRAINING = {
+    "fit": "Train a recipe, and leave a checkpoint folder in the run's folder.",
+    "validate": "Score a run on its held-back training people.",
+    "test": "Score a run on the test people of its split.",
+    "predict": "Embed the test images of a run's data.",
+}
+MODEL = "a name from `reid-zoo list`, a checkpoint folder, a .ckpt or hf://org/name"
+
+NewCommand = Callable[[str, str, str], ArgumentParser]
+
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(prog="reid-zoo", description="A model zoo for person re-identification.")
+    root.add_argument("--version", action="version", version=reid_zoo.__version__)
+    commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, module: str, summary: str) -> ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(command=module if ":" in module else f"{module}:{name}")
+        return added
+
+    for group in (_matching, _measuring, _sharing):
+        group(command)
+    for name, summary in TRAINING.items():
+        commands.add_parser(name, help=summary)
+    return root
+
+
+def _matching(command: NewCommand) -> None:
+    search = command("search", "searching", "Rank a gallery for some crops, and write the result as a page.")
+    search.add_argument("query", metavar="QUERY", help="an image, or a folder of them")
+    search.add_argument("gallery", metavar="GALLERY", help="a folder of crops, or a saved gallery")
+    search.add_argument("-k", "--top", type=int, default=10, help="results a query (default: %(default)s)")
+    search.add_argument("--track", action="store_true", help="the query's images are the frames of one track")
+    search.add_argument("--save-gallery", metavar="FILE", help="keep the gallery's embeddings for later searches")
+    _add_output(search, "search.html", "an .html file")
+    _add_json(search)
+
+    embed = command("embed", "embedding", "Write the embeddings of person crops to a file.")
+    embed.add_argument("images", nargs="+", metavar="IMAGES", help="files and folders")
+    _add_output(embed, "embeddings.npz", "an .npz file")
+
+    compare = command("compare", "embedding", "Print the distance between two crops or tracks.")
+    compare.add_argument("first", metavar="A", help="an image, or a folder of one person's frames")
+    compare.add_argument("second", metavar="B", help="likewise")
+    _add_json(compare)
+
+    adapt = command("adapt", "adapting", "Fit a model to your cameras, without labels.")
+    adapt.add_argument("folder", metavar="FOLDER", help="<camera>/<crops> or <camera>/<track>/<frames>")
+    _add_output(adapt, None, "a checkpoint folder (default: <name>-adapted)")
+
+    calibrate = command("calibrate", "adapting", "Set a model's threshold from labelled people.")
+    calibrate.add_argument(
+        "--data", nargs="+", default=["folder"], help="folder (default), tracks, table or benchmarks"
+    )
+    calibrate.add_argument("--root", help="where the data is (default: $REID_ZOO_DATA/<benchmark>)")
+    _add_output(calibrate, None, "a checkpoint folder (default: <name>-calibrated)")
+
+    for told_cameras in (search, embed):
+        told_cameras.add_argument("--camera", help="for an adapted model (default: the folder that a crop is in)")
+    for runs_a_model in (search, embed, compare, adapt, calibrate):
+        runs_a_model.add_argument("-m", "--model", default=DEFAULT_MODEL, help=f"{MODEL} (default: %(default)s)")
+        _add_reading(runs_a_model)
+
+
+def _measuring(command: NewCommand) -> None:
+    evaluate = command("evaluate", "evaluation", "Score a model on a benchmark or on your own data.")
+    evaluate.add_argument("models", nargs="+", metavar="MODEL", help=f"{MODEL}; or several, each fitted to one split")
+    evaluate.add_argument("--data", required=True, help="a benchmark, such as market1501; or folder, tracks or table")
+    evaluate.add_argument("--root", help="where the data is (default: $REID_ZOO_DATA/<benchmark>)")
+    evaluate.add_argument("--test-fraction", type=float, help="share of your own people to test on; 1 takes all")
+    evaluate.add_argument("--ap", choices=("step", "trapezoid"), default="step", help="default: %(default)s")
+    evaluate.add_argument("--rerank", action="store_true", help="apply k-reciprocal re-ranking")
+    evaluate.add_argument("--record", action="store_true", help="write the scores into the checkpoint and its card")
+    evaluate.add_argument(
+        "--report",
+        dest="page",
+        nargs="?",
+        const="report.html",
+        metavar="FILE",
+        help="write a page (default: %(const)s)",
+    )
+    _add_overwrite(evaluate)
+    _add_json(evaluate)
+    _add_reading(evaluate)
+
+    keypoints = command("keypoints", "keypoints", "Write the joints, yaw and mask of person crops to a file.")
+    keypoints.add_argument("images", nargs="+", metavar="IMAGES", help="files and folders")
+    keypoints.add_argument("--estimator", default="pose", help="pose (default), a pose checkpoint, blazepose or mmpose")
+    keypoints.add_argument("--weights", help="for blazepose, the mediapipe wheel; for mmpose, a checkpoint")
+    keypoints.add_argument("--mmpose-model", default="human", help="an alias or a config (default: %(default)s)")
+    _add_output(keypoints, "keypoints.npz", "an .npz file")
+    _add_reading(keypoints)
+
+
+def _sharing(command: NewCommand) -> None:
+    listing = command("list", "listing:list_zoo", "Show the models and recipes.")
+    listing.add_argument("--pretrained", action="store_true", help="only those that are ready to use")
+    _add_json(listing)
+
+    add = command("add", "adding", "Put a trained model in your zoo, so that it loads by name.")
+    add.add_argument("source", metavar="CHECKPOINT", help="a run's folder, a checkpoint folder or a .ckpt")
+    add.add_argument("--name", help="by default, the name that fit gave it")
+    _add_overwrite(add)
+
+    download = command("download", "sharing", "Put a model of the Hugging Face Hub in your zoo.")
+    download.add_argument("source", metavar="REPOSITORY", help="org/name[@revision], or a name in $REID_ZOO_HUB")
+    download.add_argument("--name", help="by default, the repository's")
+    _add_overwrite(download)
+
+    push = command("push", "sharing", "Upload a model to the Hugging Face Hub.")
+    push.add_argument("model", metavar="MODEL", help=MODEL)
+    push.add_argument("repository", nargs="?", metavar="REPOSITORY", help="org/name (default: $REID_ZOO_HUB/<name>)")
+    push.add_argument("--public", action="store_true", help="let everybody download it")
+    _add_overwrite(push)
+
+    export = command("export", "sharing", "Write a deep model as one ONNX file, and check it.")
+    export.add_argument("model", metavar="MODEL", help=MODEL)
+    export.add_argument("--camera", help="of an adapted model (default: the whole site)")
+    _add_output(export, None, "an .onnx file (default: <name>[-<camera>].onnx)")
+
+
+def _add_reading(command: ArgumentParser) -> None:
+    command.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    command.add_argument("--precision", default="float32", help="float32 (default), bfloat16 or float16")
+    command.add_argument("--skip-unreadable", action="store_true", help="list bad images and go on")
+
+
+def _add_output(command: ArgumentParser, default: str | None, kind: str) -> None:
+    command.add_argument("-o", "--output", default=default, help=f"{kind} (default: {default})" if default else kind)
+    _add_overwrite(command)
+
+
+def _add_json(command: ArgumentParser) -> None:
+    command.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
+
+
+def _add_overwrite(command: ArgumentParser) -> None:
+    command.add_argument("--overwrite", action="store_true", help="replace what is there")

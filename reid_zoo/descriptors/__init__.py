@@ -1,0 +1,1 @@
+"""Hand-crafted descriptors: from images to vectors, with no learning."""

@@ -1,0 +1,1 @@
+"""Metric learning in closed form: from vectors to a linear map."""

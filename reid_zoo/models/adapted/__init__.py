@@ -1,0 +1,1 @@
+"""Adaptation to new cameras, without labels."""

@@ -1,0 +1,1 @@
+"""The hand-crafted descriptors as models. They need no training."""

@@ -1,0 +1,57 @@
+"""Exact nearest neighbours among rows that come and go."""
+
+from typing import NamedTuple
+
+import torch
+
+BLOCK_ROWS = 2**16
+OPEN_ROWS = 2**10  # a smaller last block takes new rows, at the price of a copy
+QUERIES_AT_ONCE = 128
+
+
+class Block(NamedTuple):
+    rows: torch.Tensor
+    lengths: torch.Tensor  # squared
+
+
+class Index:
+    """Rows in blocks, so that neither adding nor removing ever copies them all."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+
+    def add(self, rows: torch.Tensor) -> None:
+        for block in rows.split(BLOCK_ROWS) if len(rows) else ():
+            if self.blocks and max(len(self.blocks[-1].rows), len(block)) < OPEN_ROWS:
+                self.blocks[-1] = _block(torch.cat([self.blocks[-1].rows, block]))
+            else:
+                self.blocks.append(_block(block.clone(memory_format=torch.contiguous_format)))
+
+    def keep(self, kept: torch.Tensor) -> None:
+        for number, part in enumerate(kept.split([len(block.rows) for block in self.blocks])):
+            if not part.all():
+                self.blocks[number] = _block(self.blocks[number].rows[part])
+        self.blocks = [block for block in self.blocks if len(block.rows)]
+
+    def nearest(self, queries: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """Euclidean distances and row numbers (Q, k), nearest first."""
+        distances, rows = zip(*(self._nearest(part, k) for part in queries.split(QUERIES_AT_ONCE)), strict=True)
+        return torch.cat(distances), torch.cat(rows)
+
+    def _nearest(self, queries: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+        distances, rows, start = queries.new_empty(len(queries), 0), torch.empty(len(queries), 0).long(), 0
+        for block in self.blocks:
+            products = (block.rows @ queries[0])[None] if len(queries) == 1 else queries @ block.rows.T
+            best = products.mul_(-2).add_(block.lengths).topk(min(k, len(block.rows)), largest=False).indices
+            # The products rank well, but lose small distances to rounding.
+            exact = torch.stack(
+                [(block.rows[found] - query).norm(dim=1) for query, found in zip(queries, best, strict=True)]
+            )
+            distances, order = torch.cat([distances, exact], dim=1).sort(dim=1, stable=True)
+            distances, rows = distances[:, :k], torch.cat([rows, start + best], dim=1).gather(1, order[:, :k])
+            start += len(block.rows)
+        return distances, rows
+
+
+def _block(rows: torch.Tensor) -> Block:
+    return Block(rows, torch.linalg.vector_norm(rows, dim=1).square())

@@ -1,0 +1,45 @@
+"""Giving a model its threshold, from labelled people that it was not trained on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from reid_zoo.data.benchmarks.folder import OwnData
+from reid_zoo.data.module import ReIDDataModule
+from reid_zoo.data.samples import Sample, class_numbers, grouped, samples_in
+from reid_zoo.evaluation.calibration import MAX_CROPS, calibrated, stranger_distances
+from reid_zoo.models.base import ReIDModel
+from reid_zoo.zoo.evaluation import embedded
+
+
+def calibrate(model: ReIDModel, *data: ReIDDataModule, progress: bool = False) -> float:
+    """Set and return `model.threshold`, so that 1% of strangers' crops pass on the data where that is hardest.
+
+    Of a benchmark only the training people count, never the test people; of your own data, everybody.
+    """
+    model.require_fixed_distance()
+    if not data:
+        raise ValueError("Give the data to calibrate on.")
+    found: list[dict[str, Any]] = []
+    for one in data:
+        samples = _unseen_samples(model, one)
+        embeddings = embedded(model, samples, progress)
+        people = torch.tensor(class_numbers([sample.person for sample in samples]))
+        strangers = stranger_distances(model.distance(embeddings, embeddings), people)
+        found.append({"name": one.name, "people": len(people.unique()), **calibrated(strangers)._asdict()})
+    strictest = min(found, key=lambda entry: entry["threshold"])
+    model.threshold = float(strictest["threshold"])
+    model.record.calibration = {"slope": strictest["slope"], "data": found}
+    return model.threshold
+
+
+def _unseen_samples(model: ReIDModel, data: ReIDDataModule) -> Sequence[Sample]:
+    own = samples_in(data.current.protocols) if isinstance(data, OwnData) else ()
+    samples = {sample.path: sample for sample in (*own, *data.current.train)}.values()
+    seen = {mark for record in model.record.trained_on for mark in record["fingerprints"].split()}
+    people = grouped(samples, lambda sample: sample.person).values()
+    unseen = [sample for person in people if seen.isdisjoint(data.fingerprints(person)) for sample in person]
+    if not unseen:
+        raise ValueError(f"The model was trained on all the people that {data.name} has for calibration.")
+    return unseen[:: 1 + len(unseen) // MAX_CROPS]

@@ -1,0 +1,38 @@
+"""An evaluation as a page."""
+
+from typing import Any
+
+from reid_zoo.evaluation.protocols import MEASURES
+from reid_zoo.files import StrPath
+from reid_zoo.models.pose.drawing import draw_body
+from reid_zoo.search import charts
+from reid_zoo.search.page import Tile, write_page
+from reid_zoo.search.review import Review
+from reid_zoo.zoo.evaluation import Evaluation
+
+WORST_QUERIES = 10
+
+
+def write_report(file: StrPath, name: str, evaluation: Evaluation, *, overwrite: bool = False) -> None:
+    assert evaluation.first is not None
+    review = Review(*evaluation.first)
+    worst = review.worst(WORST_QUERIES)
+    cvsl = next((part for part in review.model.modules() if getattr(part, "architecture", None) == "cvsl"), None)
+    write_page(
+        file,
+        "report.html",
+        overwrite=overwrite,
+        title=f"{name} on {evaluation.data.name}",
+        report=evaluation.report(),
+        measures=MEASURES,
+        cmc=charts.cmc_curves(evaluation.trials),
+        distances=charts.distance_histogram(*review.distances(), review.model.threshold),
+        worst=worst,
+        **(_inside_cvsl(cvsl, [str(row.query.picture) for row in worst]) if cvsl else {"skeletons": []}),
+    )
+
+
+def _inside_cvsl(model: Any, paths: list[str]) -> dict[str, Any]:
+    bodies, weights = model.pose.bodies(paths), model.inspect(paths).shape_weight
+    skeletons = [Tile(draw_body(path, bodies.rows([n])), f"{weights[n].mean():.0%}") for n, path in enumerate(paths)]
+    return {"skeletons": skeletons, "weights": charts.weight_histogram(weights)}

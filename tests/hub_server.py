@@ -1,0 +1,107 @@
+"""As much of the Hugging Face Hub's HTTP protocol as pushing and downloading a model takes, on the loopback."""
+
+import base64
+import hashlib
+import json
+import re
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.private, self.commits, self.large_files = {}, {}, {}  # commits: repository -> sha -> name -> bytes
+        self.requests, self.refuse_commits = 0, False
+
+
+class Handler(BaseHTTPRequestHandler):
+    def route(self):
+        self.server.requests += 1
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        for pattern, answer in {
+            r"/api/repos/create": self.create,
+            r"/api/validate-yaml": lambda: self.send({}),
+            r"/api/models/(\w+/[^/]+)/preupload/main": self.preupload,
+            r"/api/models/(\w+/[^/]+)/commit/main": self.commit,
+            r"/api/models/(\w+/[^/]+)/tree/(\w+)": self.tree,
+            r"/api/models/(\w+/[^/]+)(?:/revision/(\w+))?": self.info,
+            r"/\w+/[^/]+\.git/info/lfs/objects/batch": self.lfs_batch,
+            r"/lfs/(\w+)": self.lfs_upload,
+            r"/(\w+/[^/]+)/resolve/(\w+)/(.+)": self.resolve,
+        }.items():
+            if found := re.fullmatch(pattern, urlsplit(self.path).path):
+                try:
+                    return answer(*found.groups())
+                except KeyError:
+                    return self.send({}, 404, {"X-Error-Code": "RepoNotFound"})
+        return self.send({}, 404)
+
+    do_GET = do_HEAD = do_POST = do_PUT = route
+
+    def send(self, content, status=200, headers=None):
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(content), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else content)
+
+    def log_message(self, *_):
+        pass
+
+    def snapshot(self, repository, revision):
+        commits = self.server.commits[repository]
+        sha = list(commits)[-1] if revision in (None, "main") else revision
+        return sha, commits[sha]
+
+    def create(self):
+        asked = json.loads(self.body)
+        repository = f"{asked['organization']}/{asked['name']}"
+        exists = repository in self.server.commits
+        self.server.private.setdefault(repository, asked.get("private") or asked.get("visibility") == "private")
+        self.server.commits.setdefault(repository, {"0" * 40: {}})
+        self.send({"url": f"{self.server.url}/{repository}"}, 409 if exists else 200)
+
+    def info(self, repository, revision):
+        sha, files = self.snapshot(repository, revision)
+        siblings = [{"rfilename": name} for name in files]
+        self.send({"id": repository, "sha": sha, "private": self.server.private[repository], "siblings": siblings})
+
+    def tree(self, repository, revision):
+        files = self.snapshot(repository, revision)[1].items()
+        self.send([{"type": "file", "path": n, "size": len(c), "oid": hashlib.sha1(c).hexdigest()} for n, c in files])
+
+    def preupload(self, _):
+        names = [file["path"] for file in json.loads(self.body)["files"]]
+        modes = ["lfs" if name.endswith(".safetensors") else "regular" for name in names]
+        self.send(
+            {"files": [{"path": n, "uploadMode": m, "shouldIgnore": False} for n, m in zip(names, modes, strict=True)]}
+        )
+
+    def lfs_batch(self):
+        wanted = json.loads(self.body)["objects"]
+        self.send(
+            {"objects": [o | {"actions": {"upload": {"href": f"{self.server.url}/lfs/{o['oid']}"}}} for o in wanted]}
+        )
+
+    def lfs_upload(self, oid):
+        self.server.large_files[oid] = self.body
+        self.send({})
+
+    def commit(self, repository):
+        if self.server.refuse_commits:
+            return self.send({"error": "Storage quota exceeded"}, 403)
+        files, sha = dict(self.snapshot(repository, None)[1]), hashlib.sha1(self.body).hexdigest()
+        for line in map(json.loads, self.body.splitlines()):
+            if line["key"] == "file":
+                files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+            elif line["key"] == "lfsFile":
+                files[line["value"]["path"]] = self.server.large_files[line["value"]["oid"]]
+        self.server.commits[repository][sha] = files
+        return self.send({"commitOid": sha, "commitUrl": f"{self.server.url}/{repository}/commit/{sha}"})
+
+    def resolve(self, repository, revision, name):
+        sha, files = self.snapshot(repository, revision)
+        self.send(files[name], headers={"X-Repo-Commit": sha, "ETag": f'"{hashlib.sha1(files[name]).hexdigest()}"'})

@@ -1,0 +1,174 @@
+"""CVSL and CAL."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+
+import pytest
+import torch
+from lightning.pytorch import Trainer
+
+import reid_zoo
+from reid_zoo.data.benchmarks import Synthetic
+from reid_zoo.data.body import Body
+from reid_zoo.data.sampler import IdentitySampler
+from reid_zoo.data.samples import Sample
+from reid_zoo.models.adversary import ClothesAdversary, adversarial_loss
+from reid_zoo.models.cvsl.losses import look_alike_loss, viewpoint_loss
+from reid_zoo.models.cvsl.module import CVSLModule
+from reid_zoo.models.cvsl.shape import ShapeBranch
+
+SMALL = ["--model.backbone=test_resnet.r160_in1k", "--model.pretrained=false", "--model.input_size=[64, 32]"]
+SMALL += ["--trainer.max_epochs=1", "--trainer.accelerator=cpu", "--data.people_per_batch=4"]
+RENDERED = ["--config=cvsl-synthetic", *SMALL, "--data.people=16", "--data.outfits=2", "--data.cameras=3"]
+
+
+def at_angles(*degrees):
+    angles = torch.tensor(degrees).deg2rad()
+    return 3 * torch.stack([angles.cos(), angles.sin()], dim=1)
+
+
+def softplus(x):
+    return math.log1p(math.exp(x))
+
+
+def test_viewpoint_loss_equals_a_worked_case():
+    # Only crop 0 has both kinds of pair: itself from the side (cosine 0.5), and strangers from the front (1 and 0).
+    people, views = torch.tensor([0, 0, 1, 2, 3]), torch.tensor([0, 1, 0, 0, 2])
+    features = at_angles(0.0, 60, 0, 90, 0).requires_grad_()
+    expected = -math.log(math.exp(8) / (math.exp(8) + math.exp(16) + 1))
+    assert viewpoint_loss(features, people, views).item() == pytest.approx(expected, rel=1e-5)
+    without_pairs = viewpoint_loss(features, people, torch.zeros(5))
+    assert without_pairs == 0
+    assert torch.autograd.grad(without_pairs, features)[0].isfinite().all()
+
+
+def test_look_alike_loss_equals_a_worked_case():
+    # Crops 0 and 1 both look like 3, and not like 2, which is nearer to them. 2 looks like 1, and 3 like 0.
+    people, colours = torch.tensor([0, 0, 1, 2]), torch.tensor([[0.0], [1], [5], [0.4]])
+    gaps = (0 - 0.5, math.cos(math.radians(30)) - 0.5, 0.5 - 1, 0 - 1)
+    expected = sum(softplus(16 * gap) for gap in gaps) / 4
+    assert look_alike_loss(at_angles(0.0, 60, 0, 90), people, colours).item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_cal_equals_a_worked_case_and_trains_each_side_alone():
+    logits, own = torch.tensor([[2.0, 1, 0, -1]]), torch.tensor([[True, True, False, False]])
+    others = 1 + math.exp(-1)
+    expected = sum(-q * math.log(math.exp(z) / (math.exp(z) + others)) for q, z in ((0.95, 2), (0.05, 1)))
+    assert adversarial_loss(logits, torch.tensor([0]), own).item() == pytest.approx(expected, rel=1e-5)
+    adversary, features = ClothesAdversary(4, torch.tensor([0, 0, 1])), torch.randn(3, 4, requires_grad=True)
+    reached = [
+        [
+            gradient is not None
+            for gradient in torch.autograd.grad(loss, (adversary.weight, features), None, True, allow_unused=True)
+        ]
+        for loss in adversary(features, torch.arange(3))
+    ]
+    assert reached == [[True, False], [False, True]]
+
+
+def test_each_loss_reaches_the_branches_that_it_is_meant_for():
+    reached = {}
+
+    class Probed(CVSLModule):
+        def losses(self, pixels, batch):
+            losses = super().losses(pixels, batch)
+            firsts = next(self.backbone.parameters()), self.model.shape.lift
+            for name, loss in losses.items():
+                gradients = torch.autograd.grad(loss, firsts, retain_graph=True, allow_unused=True)
+                reached[name] = tuple(g is not None and bool(g.any()) for g in gradients)
+            return losses
+
+    module = Probed("test_resnet.r160_in1k", (64, 32), pretrained=False, cal_weight=1, cal_start=0)
+    pose = {name: tensor.clone() for name, tensor in module.model.pose.state_dict().items()}
+    trainer = Trainer(accelerator="cpu", max_steps=1, logger=False, enable_checkpointing=False)
+    trainer.fit(module, Synthetic(people=16, frames=2, val_fraction=0))
+    assert reached == {
+        **dict.fromkeys(("identity", "triplet", "cal"), (True, True)),
+        **dict.fromkeys(("appearance_identity", "appearance_viewpoint", "look_alike"), (True, False)),
+        **dict.fromkeys(("shape_identity", "shape_viewpoint"), (False, True)),
+        "outfit": (False, False),
+    }
+    torch.testing.assert_close(module.model.pose.state_dict(), pose, atol=0, rtol=0)
+
+
+def test_untrusted_joints_have_no_effect():
+    branch, confidence = ShapeBranch().eval(), torch.rand(8, 17)
+    confidence[0] = 0
+    body = Body(torch.randn(8, 17, 2), confidence, torch.zeros(8), torch.zeros(8, 1, 1))
+    noise = 5 * torch.randn(8, 17, 2)
+    doubtful = confidence[..., None] <= 0.1
+    assert torch.equal(branch(body._replace(joints=body.joints + noise * doubtful)), branch(body))
+    assert not torch.allclose(branch(body._replace(joints=body.joints + noise * ~doubtful)), branch(body))
+    assert branch(body).isfinite().all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_show_two_sides_wherever_they_can(seed):
+    samples = [Sample(f"{person}/{n}", str(person)) for person, n in product(range(6), range(20))]
+    viewpoints = [int(n == 7 and person > 0) for person, n in product(range(6), range(20))]
+    for batch in IdentitySampler(samples, 3, 4, viewpoints=viewpoints, seed=seed):
+        for group in torch.tensor(batch).view(3, 4).tolist():
+            (person,) = {samples[row].person for row in group}
+            assert len({viewpoints[row] for row in group}) == (1 if person == "0" else 2)
+
+
+@pytest.mark.parametrize("fusion", ["adaptive", "concatenation", "appearance", "shape"])
+def test_every_fusion_trains_in_mixed_precision_and_can_be_inspected(cli, fusion, picture):
+    options = [f"--model.fusion={fusion}", "--model.repaint=0.5", "--model.whitening=0.3", "--trainer.max_steps=2"]
+    cli("fit", *RENDERED, *options, "--trainer.precision=bf16-mixed")
+    model, crops = reid_zoo.load("runs/cvsl-synthetic/version_0/model"), [picture(seed=n) for n in range(3)]
+    parts = model.inspect(crops)
+    torch.testing.assert_close(parts.fused, model.embed(crops))
+    torch.testing.assert_close(parts.appearance, model.appearance.embed(crops))
+    share = {"appearance": (0, 0), "shape": (1, 1), "concatenation": (0.5, 0.5), "adaptive": (0.01, 0.99)}[fusion]
+    assert share[0] <= parts.shape_weight.mean() <= share[1]
+    assert model.record.training["keypoints"] == "pose"
+
+
+def test_cvsl_trains_under_ddp(python, cli):
+    options = [*RENDERED, "--model.cal_weight=1", "--trainer.precision=bf16-mixed", "--trainer.max_steps=2"]
+    python("-m", "reid_zoo", "fit", *options, "--trainer.devices=2", OMP_NUM_THREADS="1")
+    run = Path("runs/cvsl-synthetic")
+    assert "test/mAP" in cli("test", *RENDERED, "--ckpt_path", run / "version_0/checkpoints/last.ckpt").err
+
+
+def test_other_keypoints_and_an_appearance_model_to_start_from(cli, model, people_folder):
+    root = people_folder()
+    for image in root.glob("*/*.png"):
+        file = Path("found", image.parent.name, f"{image.stem}.json")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps([{"keypoints": torch.rand(17, 2).mul(24).tolist(), "keypoint_scores": [1] * 17}]))
+    options = ["--model.keypoints=found", "--model.start_from", model.save_pretrained("ide"), "--model.repaint=1"]
+    options += ["--data=folder", "--data.root", root, "--model.optimization.lr=1e-9", "--trainer.precision=32-true"]
+    cli("fit", "--config=cvsl-synthetic", *SMALL, *options)
+    trained = reid_zoo.load("runs/cvsl-folder/version_0/model")
+    assert trained.record.training["keypoints"] == "mmpose"
+    assert "found" not in json.dumps(trained.record.training)
+    torch.testing.assert_close(next(trained.appearance.parameters()), next(model.parameters()), atol=1e-3, rtol=0)
+
+
+def test_make_trains_tests_and_adds_on_a_tree_like_ltcc(picture):
+    with pytest.raises(FileNotFoundError, match=r"reid-zoo fit --config cvsl-ltcc.*cvsl-market1501"):
+        reid_zoo.load("cvsl-ltcc")
+    for person, outfit, camera, frame in product(range(8), (1, 2), (1, 2), range(2)):
+        folder = "train" if person < 4 else "test" if frame else "query"
+        picture(Path(f"my data/LTCC_ReID/{folder}/{person:03}_{outfit}_c{camera}_{frame:06}.png"), seed=person)
+    project, venv = Path(__file__).parents[1], Path(sys.executable).parents[1]
+    os.symlink(project / "scripts", "scripts")
+    options = " ".join(option.replace(" ", "") for option in SMALL)
+    command = ["make", "-f", project / "Makefile", "-o", "install", "cvsl-ltcc", f"VENV={venv}", "DATA=my data"]
+    done = subprocess.run([*command, f"OPTIONS={options}"], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    record = reid_zoo.load("cvsl-ltcc").record
+    assert [data["name"] for data in record.trained_on] == ["ltcc"]
+    assert [s["protocol"] for s in record.scores] == ["clothes-changing", "general", "same-clothes"]
+
+
+def test_cal_embeds_a_crop_as_its_mirror_image(picture):
+    model, crop = reid_zoo.load("cal-ltcc", pretrained=False), picture()
+    torch.testing.assert_close(model.embed(crop), model.embed(crop.transpose(0)), atol=1e-4, rtol=0)

@@ -1,0 +1,155 @@
+"""Galleries, boxes and pages."""
+
+import json
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import reid_zoo
+from reid_zoo import Gallery
+from reid_zoo.data.benchmarks import Synthetic
+from reid_zoo.data.samples import grouped, paths_in
+from reid_zoo.models.ide.network import IDE
+from reid_zoo.search.review import Review
+
+
+class Page(HTMLParser):
+    def __init__(self, file):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(Path(file).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_search_equals_sorting_through_any_adding_and_removing(model, seed, monkeypatch):
+    monkeypatch.setattr("reid_zoo.search.index.BLOCK_ROWS", 16)
+    monkeypatch.setattr("reid_zoo.search.index.OPEN_ROWS", 4)
+    rng, gallery, entries = np.random.default_rng(seed), Gallery(model), []
+    for name, count in zip(rng.choice(list("abcdef"), 20), rng.choice([1, 2, 40], 20), strict=True):
+        if name in gallery and rng.random() < 0.4:
+            assert gallery.remove(name) == sum(n == name for n, _ in entries)
+            entries = [entry for entry in entries if entry[0] != name]
+        else:
+            gallery.add(name, rows := torch.randn(count, model.dimensions))
+            entries += [(name, row.clone()) for row in rows]
+            rows.zero_()  # the gallery has its own copy
+    queries = torch.randn(3, model.dimensions)
+    expected = model.distance(queries, torch.stack([row for _, row in entries])).topk(20, largest=False)
+    for version in (gallery, Gallery.load(gallery.save("saved.gallery"), model)):
+        found = version.search(queries, 20)
+        assert [[m.name for m in row] for row in found] == [[entries[n][0] for n in row] for row in expected.indices]
+        torch.testing.assert_close(torch.tensor([[m.distance for m in row] for row in found]), expected.values)
+
+
+def test_crops_tracks_and_sources(model, people_folder):
+    root, gallery = people_folder(), Gallery(model)
+    assert gallery.search(root / "person 0/0.png") == [[]]
+    gallery.add("zoë", root / "person 0")
+    gallery.add("track", root / "person 1", track=True)
+    assert (len(gallery), gallery.names) == (4, ["zoë", "track"])
+    assert gallery.search(root / "person 1", 1, track=True) == [[("track", 0, str(root / "person 1/1.png"))]]
+    assert gallery.remove("zoë", root / "person 0/2.png") == 1
+    assert len(gallery.search(root / "person 0/2.png", 100)[0]) == 3
+    with pytest.raises(KeyError, match="no 'ada'"):
+        gallery.remove("ada")
+    with pytest.raises(ValueError, match="no threshold"):
+        gallery.identify(root)
+    for name, images in (("unknown", root), (["a", "b"], root), ("a", []), ("a", torch.zeros(1, model.dimensions))):
+        with pytest.raises(ValueError, match=r"name|zeros"):
+            gallery.add(name, images)
+    assert len(gallery) == 3
+
+
+def test_a_gallery_refuses_other_models_and_damaged_files(model, picture):
+    gallery = Gallery(model)
+    gallery.add("ada", picture())
+    file = gallery.save("saved.gallery")
+    with pytest.raises(FileExistsError):
+        Gallery(model).save(file)
+    model.threshold = 0.5
+    assert Gallery.load(file, reid_zoo.load(model.save_pretrained("same"))).identify(picture()) == ["ada"]
+    with pytest.raises(ValueError, match="another model"):
+        Gallery.load(file, IDE("test_resnet.r160_in1k", (64, 32)))
+    for content in (file.read_bytes()[:-9], b"<html>", Path("same/model.safetensors").read_bytes()):
+        file.write_bytes(content)
+        with pytest.raises(ValueError, match=r"saved\.gallery is not a gallery"):
+            Gallery.load(file, model)
+    assert len(Gallery.load(Gallery(model).save(file, overwrite=True), model)) == 0
+
+
+def test_a_sixth_person_is_unknown():
+    samples = [s for s in Synthetic(people=16, frames=2).current.train if s.outfit == "0"]
+    *enrolled, stranger = list(grouped(samples, lambda s: s.person).values())[:6]
+    gallery = Gallery(reid_zoo.load())
+    for person in enrolled:
+        gallery.add(person[0].person, [s.path for s in person[1:]])
+    assert gallery.identify([person[0].path for person in enrolled]) == gallery.names
+    assert set(gallery.identify([s.path for s in stranger])) == {"unknown"}
+    assert gallery.identify(torch.zeros(1, gallery.model.dimensions)) == ["unknown"]
+    assert gallery.threshold < gallery.model.threshold
+
+
+def test_a_gallery_ranks_by_its_models_own_distance(picture):
+    gallery, crops = Gallery(reid_zoo.load("mcm")), [picture(seed=n) for n in range(3)]
+    gallery.add(list("abc"), crops)
+    expected = gallery.model.distance(gallery.model.embed(crops[1:2]), gallery.model.embed(crops))[0].sort().values
+    assert [match.distance for match in gallery.search(crops[1])[0]] == pytest.approx(expected.tolist(), abs=1e-2)
+
+
+def test_boxes_stay_aligned(model, picture):
+    image = picture(size=(640, 480))
+    rgb = np.asarray(image)
+    boxes = [[-5, -5, 40, 90], [10, 10, 10, 50], [700, 0, 750, 90], [300, 200, 100, 50], [0, 0, np.nan, 9]]
+    rows = model.embed_boxes(rgb[..., ::-1], [*boxes, [599.8, 400.2, np.inf, 1e9]])
+    torch.testing.assert_close(rows[[0, 5]], model.embed([rgb[:90, :40], rgb[400:, 600:]]))
+    assert not rows[1:5].any()
+    for same in (model.embed_boxes(rgb, torch.tensor(boxes), color="rgb"), model.embed_boxes(image, np.array(boxes))):
+        assert F.cosine_similarity(same[:1], rows[:1]) > 0.99999
+    assert model.embed_boxes(rgb, []).shape == model.embed_boxes(rgb, np.empty((0, 4))).shape == (0, model.dimensions)
+    for frame, bad, color in ((rgb, [[0, 0, 9, 9, 0.8]], "bgr"), (rgb / 255, boxes, "bgr"), (rgb, boxes, "hsv")):
+        with pytest.raises(ValueError, match=r"Expected|must be"):
+            model.embed_boxes(frame, bad, color)
+
+
+def test_search_prints_matches_and_writes_a_page_in_which_names_are_text(cli, model, people_folder, picture):
+    root, name = people_folder(), '<script>"&[bold]'
+    picture(root / name / "<b onload=x>.png", seed=9)
+    picture(Path("query.png"), seed=9)
+    model.threshold = 1e-4
+    options = ["-m", model.save_pretrained("saved"), "-k", 3]
+    assert name in cli("search", "query.png", root, *options, "--save-gallery", "people.gallery").out
+    page = Page("search.html")
+    assert (name in page.text, "<b onload=x>.png" in page.text, "script" in page.tags) == (True, True, False)
+    assert [source[:11] for source in page.sources] == ["data:image/"] * 4
+    assert "already exists" in cli("search", "query.png", root, *options, fails=True).err
+    root.rename("gone")
+    found = json.loads(cli("search", "query.png", "people.gallery", *options, "--json", "--overwrite").out)
+    assert found["queries"][0]["matches"][0]["name"] == name
+    assert "no picture" in Page("search.html").text
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_the_worst_queries_show_the_ranks_that_were_scored(model, number):
+    protocol = Synthetic(people=16, frames=2).test_protocols()[number]
+    paths = paths_in([protocol])
+    review = Review(model, protocol, dict(zip(paths, torch.randn(len(paths), model.dimensions), strict=True)))
+    shown = [next(tile.note for tile in row.results if tile.mark == "right").split()[0] for row in review.worst(5)]
+    assert shown == [f"#{rank}" for rank in sorted(review.scores.first_matches, reverse=True)[:5]]
+
+
+def test_the_report_on_cvsl_shows_its_insides(cli, people_folder):
+    cli("evaluate", "cvsl-market1501", "--data=folder", "--root", people_folder(), "--report")
+    page = Page("report.html")
+    assert all(heading in page.text for heading in ("mAP", "The worst queries", "Skeletons and fusion weights"))
+    assert all(source.startswith("data:image/") for source in page.sources)
