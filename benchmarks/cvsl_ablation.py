@@ -36,7 +36,9 @@ def scores(folder, *options):
 
 
 def main(folder="runs/ablation"):
-    pose = fitted(Path(folder, "pose"), "pose", "--model.start_from=pose", "--data.people_per_batch=16", "--trainer.max_epochs=4")
+    pose = fitted(
+        Path(folder, "pose"), "pose", "--model.start_from=pose", "--data.people_per_batch=16", "--trainer.max_epochs=4"
+    )
     for fusion, weight in product(FUSIONS, VIEWPOINT_WEIGHTS):
         options = f"--model.pose={pose}", f"--model.fusion={fusion}", f"--model.viewpoint_weight={weight}"
         runs = [scores(Path(folder, f"{fusion}-{weight}-{s}"), *options, f"--seed_everything={s}") for s in SEEDS]

@@ -115,7 +115,8 @@ def read_masks(masks: Iterable[OneImage | torch.Tensor] | StrPath, size: Size) -
     """Pictures, or arrays (H, W) on any scale, as booleans (N, *size): true above half of each one's maximum."""
     rows = [torch.empty(0, *size, dtype=torch.bool)]
     for mask in as_list(masks) if isinstance(masks, str | os.PathLike) else masks:
-        values = np.array(mask if isinstance(mask, np.ndarray | torch.Tensor) else read_image(mask).convert("L"), "f")
+        given = mask.cpu().numpy() if isinstance(mask, torch.Tensor) else mask
+        values = np.asarray(given if isinstance(given, np.ndarray) else read_image(given).convert("L"), np.float32)
         if values.ndim != 2 or not values.size:
             raise ValueError(f"Expected a mask of shape (H, W); got {values.shape}.")
         resized = Image.fromarray(values).resize(size[::-1], Image.Resampling.BILINEAR)

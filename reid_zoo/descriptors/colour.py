@@ -7,14 +7,12 @@ from skimage import color, exposure
 
 ColourSpace = Literal["hsv", "rgb", "lab"]
 
-CHROMA_RANGE = 100  # of a and b together; clothes seldom go beyond
+LAB_RANGE, LAB_MIDDLE = 100, np.array([0, 0.5, 0.5], np.float32)  # clothes seldom have a or b beyond ±50
 
 
 def converted(rgb: np.ndarray, space: ColourSpace) -> np.ndarray:
     if space == "lab":
-        return np.clip(
-            color.rgb2lab(rgb) / np.float32([100, CHROMA_RANGE, CHROMA_RANGE]) + np.float32([0, 0.5, 0.5]), 0, 1
-        )
+        return np.clip(color.rgb2lab(rgb) / LAB_RANGE + LAB_MIDDLE, 0, 1)
     return np.asarray(color.rgb2hsv(rgb)) if space == "hsv" else rgb
 
 

@@ -10,7 +10,7 @@ SIZE = (128, 48)
 DIMENSIONS = 26_960
 SCALES, STRIDE, COLOUR_BINS = 3, 5, 8
 SILTP_RADII, SILTP_TOLERANCE = (3, 5), 0.3
-RETINEX_SIGMAS = (5, 20)
+RETINEX_SIGMAS = (20, 80)
 RETINEX_RANGE = 2.0  # standard deviations on either side of the mean
 GREY = (0.299, 0.587, 0.114)
 

@@ -29,34 +29,28 @@ def _gaps(query: np.ndarray, count: int, gallery: np.ndarray, counts: np.ndarray
     """Mean gaps (G, 2) in place and colour, as each region of the smaller set takes its nearest partner."""
     gaps, slots = np.full((len(gallery), 2), np.nan, np.float32), query.shape[1]
     place, colour = np.empty((slots, slots), np.float32), np.empty((slots, slots), np.float32)
-    partners, costs = np.empty(slots, np.int64), np.empty(slots, np.float32)
+    costs, places, colours = np.empty(slots, np.float32), np.empty(slots, np.float32), np.empty(slots, np.float32)
+    # The inner loops keep a value for each region instead of one in all, which lets them be vectorised.
     for item in range(len(gallery)):
         few, many = (query, gallery[item]) if count <= counts[item] else (gallery[item], query)
-        rows, columns = min(count, counts[item]), max(count, counts[item])
-        if rows == 0:
+        takers, partners = min(count, counts[item]), max(count, counts[item])
+        if takers == 0:
             continue
-        widest_place = widest_colour = np.float32(1e-9)
-        for i in range(rows):
-            x, y, a, b, c = few[0, i], few[1, i], few[2, i], few[3, i], few[4, i]
-            for j in range(columns):
-                place[i, j] = np.sqrt((x - many[0, j]) ** 2 + (y - many[1, j]) ** 2)
-                colour[i, j] = np.sqrt((a - many[2, j]) ** 2 + (b - many[3, j]) ** 2 + (c - many[4, j]) ** 2)
-            for j in range(columns):
-                widest_place, widest_colour = max(widest_place, place[i, j]), max(widest_colour, colour[i, j])
-        per_place, per_colour = PLACE_SHARE / widest_place, (1 - PLACE_SHARE) / widest_colour
-        for i in range(rows):
-            partner, least = 0, np.inf
-            for j in range(columns):
-                cost = per_place * place[i, j] + per_colour * colour[i, j]
-                if cost < least:
-                    partner, least = j, cost
-            partners[i], costs[i] = partner, least
-        limit, kept = costs[:rows].mean() + OUTLIER_DEVIATIONS * costs[:rows].std() + 1e-6, 0
-        place_sum = colour_sum = 0.0
-        for i in range(rows):
-            if costs[i] <= limit:
-                place_sum += place[i, partners[i]]
-                colour_sum += colour[i, partners[i]]
-                kept += 1
-        gaps[item, 0], gaps[item, 1] = place_sum / kept, colour_sum / kept
+        places[:], colours[:], costs[:] = 1e-9, 1e-9, np.inf
+        for j in range(partners):
+            x, y, a, b, c = many[0, j], many[1, j], many[2, j], many[3, j], many[4, j]
+            for i in range(takers):
+                place[j, i] = np.sqrt((x - few[0, i]) ** 2 + (y - few[1, i]) ** 2)
+            for i in range(takers):
+                colour[j, i] = np.sqrt((a - few[2, i]) ** 2 + (b - few[3, i]) ** 2 + (c - few[4, i]) ** 2)
+            for i in range(takers):
+                places[i], colours[i] = max(places[i], place[j, i]), max(colours[i], colour[j, i])
+        per_place, per_colour = np.float32(PLACE_SHARE / places.max()), np.float32((1 - PLACE_SHARE) / colours.max())
+        for j in range(partners):
+            for i in range(takers):
+                cost = per_place * place[j, i] + per_colour * colour[j, i]
+                if cost < costs[i]:
+                    costs[i], places[i], colours[i] = cost, place[j, i], colour[j, i]
+        kept = costs[:takers] <= costs[:takers].mean() + OUTLIER_DEVIATIONS * costs[:takers].std() + 1e-6
+        gaps[item, 0], gaps[item, 1] = places[:takers][kept].mean(), colours[:takers][kept].mean()
     return gaps

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import stats
+from scipy import special
 from skimage.feature import local_binary_pattern
 
 from reid_zoo.descriptors.axes import Axes
@@ -17,7 +17,7 @@ TURNS = torch.linspace(0, 60, 21).deg2rad()  # about the vertical axis, which na
 LBP_BINS = 59
 BANDWIDTHS, SHIFTS = (25, 10, 45), 8  # of mean shift: rows, columns, LBP counts
 # The same draws for every crop, so that its descriptor depends on nothing else.
-DOWN, ACROSS = (np.arange(DRAWS) + 0.5) / DRAWS, stats.norm.ppf((np.arange(DRAWS) * 11 % DRAWS + 0.5) / DRAWS)
+DOWN, ACROSS = (np.arange(DRAWS) + 0.5) / DRAWS, special.ndtri((np.arange(DRAWS) * 11 % DRAWS + 0.5) / DRAWS)
 
 
 class Patches(NamedTuple):
@@ -31,7 +31,7 @@ def recurrent_patches(rgb: np.ndarray, channels: np.ndarray, mask: np.ndarray, a
     """Found in an image (H, W, 3) from 0 to 1, and described by the local binary patterns of `channels` (H, W, C)."""
     centres = np.stack([axes.neck + DOWN * (axes.waist - axes.neck), axes.torso + ACROSS * mask.shape[1] / 8], axis=1)
     corners = (centres - np.divide(PATCH, 2)).round().astype(int).clip(0, np.subtract(mask.shape, PATCH))
-    entropy = stats.entropy(_counts(_cut(_bytes(rgb), corners), 256), base=2, axis=2).sum(axis=1)
+    entropy = special.entr(_counts(_cut(_bytes(rgb), corners), 256) / np.prod(PATCH)).sum(axis=(1, 2)) / np.log(2)
     corners = corners[(entropy > MIN_ENTROPY_BITS) & (_cut(mask[..., None], corners).mean(axis=(1, 2, 3)) > 0.5)]
     if len(corners):
         recurrence = _recurrence(rgb.mean(axis=2), corners)

@@ -71,7 +71,7 @@ class Mixture:
         _, clusters, sizes = torch.from_numpy(found).unique(return_inverse=True, return_counts=True)
         means = group_means(points, clusters)
         variances = self._variances((points - means[clusters]).square(), clusters).expand_as(means)
-        codebook = Codebook(*axes.shape, len(means))
+        codebook = Codebook(len(axes), axes.shape[1], len(means))
         precisions = 1 / variances.clamp(min=1e-4 * float(points.var(dim=0).mean()))
         codebook.load_state_dict(
             {"axes": axes, "means": means, "precisions": precisions, "log_shares": (sizes / len(points)).log()}

@@ -41,7 +41,7 @@ def distance_histogram(same: torch.Tensor, different: torch.Tensor, threshold: f
 
 def weight_histogram(weights: torch.Tensor) -> Image.Image:
     axes = _axes("Weight of the shape branch", "Features")
-    axes.hist(weights.flatten().numpy(), BINS, (0, 1), label=f"mean {weights.mean():.2f}")
+    axes.hist(weights.flatten().numpy(), BINS, range=(0, 1), label=f"mean {weights.mean():.2f}")
     return _picture(axes)
 
 

@@ -65,4 +65,4 @@ def _norm_layers(model: ReIDModel) -> Iterator[nn.Module]:
 
 
 def _pair(layer: Any) -> tuple[torch.Tensor, torch.Tensor]:
-    return (layer.running_var, layer.running_mean) if isinstance(layer, nn.BatchNorm2d) else (layer.weight, layer.bias)
+    return (layer.running_var, layer.running_mean) if hasattr(layer, "running_var") else (layer.weight, layer.bias)

@@ -94,7 +94,7 @@ class MetricModule(OnePassModule):
     def solve(self, frames: torch.Tensor, samples: Sequence[Sample]) -> LearntMetric:
         """A new model from the features of `samples`, after which `frames` may hold unlabelled ones for the mixture."""
         features, codebook = self.model.features, self.mixture.fit(frames, run_seed()) if self.mixture else None
-        frames, samples = frames[: len(samples)], with_sightings(samples)
+        frames = frames[: len(samples)]
         vectors = frames if codebook is None else torch.cat([codebook(block) for block in frames.split(ROWS_AT_ONCE)])
         channels = [vectors] if codebook else list(vectors.split(layout_of(features)[0], dim=1))
         # A track is a run of frames that a tracker has joined. Without tracks, each image is one.
@@ -102,7 +102,7 @@ class MetricModule(OnePassModule):
         if self.learner == "label-free":
             maps = self._label_free(frames, channels, tracks, _numbers([s.camera for s in samples]))
         else:
-            maps = [self._supervised(channel, samples, tracks) for channel in channels]
+            maps = [self._supervised(channel, with_sightings(samples), tracks) for channel in channels]
         model = LearntMetric.over(features, max(part.shape[1] for part in maps), codebook)
         model.origin = vectors.mean(dim=0)
         model.linear_map = torch.cat([F.pad(part, (0, model.channels[0] - part.shape[1])) for part in maps])
@@ -129,7 +129,7 @@ class MetricModule(OnePassModule):
         members = tracks.argsort(stable=True).split(tracks.bincount().tolist())
         pooled = torch.stack([features.pool(frames[rows]) for rows in members])
         distances = features.distance(pooled, pooled)
-        cameras = _of_tracks(cameras, tracks)
+        cameras = _of_tracks(cameras if cameras.any() else tracks, tracks)  # with one camera, any two may pair
         self.pairs = pairs = distant_pairs(distances, cameras, self.negatives_per_track, self.negatives, run_seed())
         maps = []
         for vectors in channels:
