@@ -9,19 +9,23 @@ import sys
 from collections import Counter
 from itertools import product
 
-import reid_zoo
+import torch
+
 from reid_zoo.data.benchmarks import WARD
 from reid_zoo.data.benchmarks.base import random_halves
-from reid_zoo.data.samples import Protocol, Split
+from reid_zoo.data.samples import Protocol, Split, paths_in
+from reid_zoo.evaluation.protocols import run_protocols, summarise
 from reid_zoo.metric_learning.codebook import Mixture
 from reid_zoo.models.metric.module import MetricModule
 from reid_zoo.zoo.evaluation import Evaluation
 
 COMPONENTS = [{"components": count} for count in (30, 60, 120)]
 MIXTURES = [Mixture(*options) for options in product((150, 600), (64, 256), ("shared", "diagonal"))]
+PUBLISHED = {"learner": "label-free", "camera_offsets": False}
 METHODS = {
-    "label-free KISSME, farthest": ({"learner": "label-free"}, COMPONENTS),
-    "label-free KISSME, sampled": ({"learner": "label-free", "negatives": "sampled"}, COMPONENTS),
+    "label-free KISSME, as published": (PUBLISHED, COMPONENTS),
+    "label-free KISSME, as published, sampled": (PUBLISHED | {"negatives": "sampled"}, COMPONENTS),
+    "label-free KISSME, with camera offsets": ({"learner": "label-free"}, COMPONENTS),
     "supervised KISSME": ({"learner": "kissme"}, COMPONENTS),
 }
 DEEP_METHODS = {
@@ -41,6 +45,12 @@ def solved(evaluation, method, frames, options):
     vars(method).update(options)
     evaluation.add_method(method, frames)
     return evaluation
+
+
+def euclidean(model, data, frames):
+    protocols = data.test_protocols(range(len(data.splits)))
+    embeddings = torch.stack([frames[path] for path in paths_in(protocols)])
+    return summarise(run_protocols(protocols, embeddings, pool=model.pool, distance=model.own_distance))["general"]
 
 
 def row(features, name, report, note=""):
@@ -63,7 +73,7 @@ def main(*names):
                 outer.splits.append(number)
                 chosen[str(*best.values())] += 1
             row(features, name, outer.report(), dict(chosen))
-        row(features, "Euclidean", reid_zoo.evaluate(reid_zoo.load(features), data))
+        row(features, "Euclidean", euclidean(method.model.features, data, frames))
 
 
 if __name__ == "__main__":

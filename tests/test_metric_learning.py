@@ -122,6 +122,18 @@ def test_each_learner_sees_past_what_varies_within_a_person(features, options):
     assert plain <= 0.5 < 0.8 <= learnt
 
 
+def test_camera_offsets_let_the_label_free_metric_cross_cameras(features):
+    published, ours = (MetricModule(features, "label-free", 13, camera_offsets=on) for on in (False, True))
+    samples, vectors = scene(ours.model.frame_size)
+    vectors[:, 20] += torch.tensor([sample.camera == "a" for sample in samples])
+    labels = {f"{side}_ids": [s.person for s in samples] for side in ("query", "gallery")}
+    labels |= {f"{side}_cameras": [s.camera for s in samples] for side in ("query", "gallery")}
+    without, found = (
+        reid_zoo.score(*[m.solve(vectors, samples).mapped(vectors)] * 2, **labels) for m in (published, ours)
+    )
+    assert without.mAP < 0.5 < 0.9 < found.mAP
+
+
 @pytest.mark.parametrize("learner", ["xqda", "kissme", "label-free"])
 def test_degenerate_data_gives_finite_results_or_a_clear_error(features, learner):
     module = MetricModule(features, learner)

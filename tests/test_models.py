@@ -162,6 +162,16 @@ def test_a_bad_checkpoint_never_loads(model, tmp_path, damage, message):
     assert "saved" in str(error.value)
 
 
+def test_the_first_checkpoints_of_format_1_open(model, picture, tmp_path):
+    file = model.save_pretrained(tmp_path / "saved") / "config.json"
+    config = {
+        key: value for key, value in json.loads(file.read_text()).items() if key not in ("calibration", "unlabelled")
+    }
+    assert sorted(config["arguments"]) == ["backbone", "bn_neck", "last_stride", "linear_map", "pooling"]
+    file.write_text(json.dumps(config))
+    assert torch.equal(reid_zoo.load(file.parent).embed(picture()), model.embed(picture()))
+
+
 def test_foreign_files_never_load(model, tmp_path):
     (tmp_path / "page.ckpt").write_text("<html>Sign in</html>")
     torch.save({"state_dict": model.state_dict()}, tmp_path / "other.ckpt")

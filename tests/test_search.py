@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import torch.nn.functional as F
 
@@ -86,6 +87,15 @@ def test_a_gallery_refuses_other_models_and_damaged_files(model, picture):
         with pytest.raises(ValueError, match=r"saved\.gallery is not a gallery"):
             Gallery.load(file, model)
     assert len(Gallery.load(Gallery(model).save(file, overwrite=True), model)) == 0
+
+
+def test_a_gallery_of_format_1_opens():
+    """Written here as that format is, with the identity that it gives this model."""
+    entries = torch.tensor(list(b'{"names": ["ada"], "sources": [null]}'), dtype=torch.uint8)
+    identity = "311e0752db0881c0af1a4d35152cb6bc65dc1f44514cd7e340f12f09a5ae3fb3"
+    about = {"gallery_format": "1", "model_name": "pose", "model": identity}
+    safetensors.torch.save_file({"block0": torch.ones(1, 34), "entries": entries}, "old.gallery", about)
+    assert Gallery.load("old.gallery", reid_zoo.load("pose")).search(torch.ones(1, 34)) == [[("ada", 0, None)]]
 
 
 def test_a_sixth_person_is_unknown():

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from reid_zoo.cli.arguments import require_free
 from reid_zoo.cli.tables import print_table
@@ -75,7 +75,8 @@ def _closed_form(name: str) -> MetricModule | None:
     recipe = catalogue.recipes().get(name)
     if recipe is None or name in catalogue.list_models(pretrained=True):
         return None
-    return cast(MetricModule, module_of(recipe)) if MetricModule.__name__ in recipe.read_text("utf-8") else None
+    method = module_of(recipe)
+    return method if isinstance(method, MetricModule) else None
 
 
 def _set_test_fraction(data: ReIDDataModule, given: float | None, model: ReIDModel) -> None:

@@ -43,6 +43,12 @@ def distant_pairs(distances: torch.Tensor, cameras: torch.Tensor, per_track: int
     return Pairs(tracks, distances[tracks[:, 0], tracks[:, 1]], candidates, mode)
 
 
+def with_camera_offsets(scatters: Scatters, frames: torch.Tensor, cameras: torch.Tensor) -> Scatters:
+    """Our addition. No track shows how a person changes between cameras, but the cameras' mean frames do."""
+    means = group_means(frames.double(), cameras)
+    return scatters._replace(same=scatters.same + 2 * outer_sum(means, means.mean(dim=0)) / max(1, len(means) - 1))
+
+
 def track_scatters(frames: torch.Tensor, tracks: torch.Tensor, pairs: torch.Tensor) -> Scatters:
     """Over every two frames within a paired track, and every two across a pair. `tracks` (N,) numbers the frames'."""
     frames, sizes = frames.double(), tracks.bincount().double()

@@ -64,7 +64,8 @@ def mixture_means(points: torch.Tensor, count: int, covariance: str) -> torch.Te
     """Of a Gaussian mixture. A component that equal points leave empty repeats the largest."""
     from sklearn.mixture import GaussianMixture  # slow to import, and only tracks need it
 
+    mixture = GaussianMixture(count, covariance_type=covariance, init_params="k-means++", random_state=0)
     with warnings.catch_warnings(action="ignore"):  # about equal points
-        mixture = GaussianMixture(count, covariance_type=covariance, random_state=0).fit(points.cpu().double())
+        mixture.fit(points.cpu().double().numpy())
     means, weights = torch.from_numpy(mixture.means_), torch.from_numpy(mixture.weights_)
     return means.where(weights[:, None] > 0.01 / len(points), means[weights.argmax()]).to(points)

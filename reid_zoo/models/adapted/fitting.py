@@ -11,7 +11,7 @@ from reid_zoo.data.samples import Sample, class_numbers, grouped, shuffled, trac
 from reid_zoo.evaluation.calibration import MAX_CROPS, MIN_PAIRS, calibrated
 from reid_zoo.files import StrPath
 from reid_zoo.metric_learning.linear import group_means
-from reid_zoo.models.adapted.network import Adapted
+from reid_zoo.models.adapted.network import Adapted, damped
 from reid_zoo.models.adapted.norms import Moments, fit_norms, read_statistics, write_statistics
 from reid_zoo.models.adapted.site import site_samples
 from reid_zoo.models.base import ReIDModel
@@ -21,8 +21,8 @@ from reid_zoo.models.record import Record
 NORM_PIXELS = 2_400_000  # of the one batch that norm layers are fitted to: 200 crops of the default model
 HALF_TRUSTED, SIGHTINGS_A_TRACK = 20, 3
 MAX_DIRECTIONS = 256
-# A direction with the share s of the variance is scaled by (1 + strength * s)^(-1/2).
-PAIR_STRENGTH, SITE_STRENGTH = 300, 40
+STRENGTH = 800  # a direction with the share s of the pairs' differences is scaled by (1 + STRENGTH * s)^(-1/2)
+ROUNDS = 2  # of pairing, each in the light of the last
 
 
 def adapt(model: ReIDModel, folder: StrPath, *, skip_unreadable: bool = False, progress: bool = False) -> Adapted:
@@ -49,8 +49,11 @@ def adapt(model: ReIDModel, folder: StrPath, *, skip_unreadable: bool = False, p
     tracks = torch.tensor(class_numbers([(sample.camera, sample.track) for sample in samples]))
     numbers = torch.tensor(class_numbers([sample.camera for sample in samples]))
     means = F.normalize(group_means(centred, tracks))
-    pairs = mutual_neighbours(means, numbers.new_empty(len(means)).scatter_(0, tracks, numbers))
-    axes, cuts = _played_down(centred, _trust(samples), means[pairs[:, 0]] - means[pairs[:, 1]])
+    sides, compared = numbers.new_empty(len(means)).scatter_(0, tracks, numbers), means
+    for _ in range(ROUNDS):
+        pairs = mutual_neighbours(compared, sides)
+        axes, cuts = _played_down(means[pairs[:, 0]] - means[pairs[:, 1]])
+        compared = damped(means, axes, cuts)
 
     adapted = Adapted(base, list(cameras), len(cuts), **base.preprocessing)
     adapted.centre, adapted.axes, adapted.cuts = centre, axes, cuts
@@ -87,10 +90,10 @@ def _trust_in(sightings: int) -> float:
     return sightings**3 / (sightings**3 + HALF_TRUSTED**3)
 
 
-def _played_down(centred: torch.Tensor, trust: float, differences: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Directions (D, k) in which likely matches differ or the whole site varies, and the share to cut from each."""
-    strengths = (centred, SITE_STRENGTH * trust), (differences, PAIR_STRENGTH * _trust_in(len(differences)))
-    rows = torch.cat([x * strength**0.5 / x.norm().clamp(min=1e-3) for x, strength in strengths])
+def _played_down(differences: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Directions (D, k) in which likely matches differ, and the share to cut from each."""
+    scale = (STRENGTH * _trust_in(len(differences))) ** 0.5 / differences.norm().clamp(min=1e-3)
+    rows = F.pad(scale * differences, (0, 0, 0, 1))  # one camera gives no pair
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         _, spreads, axes = torch.svd_lowrank(rows, min(MAX_DIRECTIONS, *rows.shape), niter=4)
@@ -98,11 +101,14 @@ def _played_down(centred: torch.Tensor, trust: float, differences: torch.Tensor)
 
 
 def _recalibrate(model: Adapted, centred: torch.Tensor, tracks: torch.Tensor, pairs: torch.Tensor) -> None:
-    """Unpaired tracks are taken for strangers. True matches among them can only make the threshold stricter."""
+    """Unpaired tracks are taken for strangers. True matches among them can only make the threshold stricter.
+
+    They are measured before the last map, which parts the people that it was fitted to more than it will others.
+    """
     step = 1 + len(centred) // MAX_CROPS
     linked = torch.eye(int(tracks.max()) + 1, dtype=torch.bool)
     linked[pairs[:, 0], pairs[:, 1]] = linked[pairs[:, 1], pairs[:, 0]] = True
-    embeddings, tracks = model.damped(centred[::step]), tracks[::step]
+    embeddings, tracks = centred[::step], tracks[::step]
     strangers = torch.cdist(embeddings, embeddings)[(~linked[tracks][:, tracks]).triu()]
     if len(strangers) >= MIN_PAIRS:
         found = calibrated(strangers)

@@ -54,10 +54,7 @@ class Adapted(ReIDModel):
         return {"base": network_of(self.base), "cameras": self.cameras, "directions": len(self.cuts)}
 
     def encode(self, pixels: torch.Tensor) -> torch.Tensor:
-        return self.damped(F.normalize(self.base.encode(pixels).float() - self.centre))
-
-    def damped(self, centred: torch.Tensor) -> torch.Tensor:
-        return F.normalize(centred - (centred @ self.axes * self.cuts) @ self.axes.T)
+        return damped(F.normalize(self.base.encode(pixels).float() - self.centre), self.axes, self.cuts)
 
     def for_camera(self, camera: str | None) -> "Adapted":
         if camera is None:
@@ -78,3 +75,8 @@ class Adapted(ReIDModel):
         view.centre, view.cameras = self.camera_centres[row], []
         view.camera_statistics, view.camera_centres = self.camera_statistics[:0], self.camera_centres[:0]
         return view
+
+
+def damped(vectors: torch.Tensor, axes: torch.Tensor, cuts: torch.Tensor) -> torch.Tensor:
+    """Less the share `cuts` (k,) of what lies along each of `axes` (D, k), at unit length."""
+    return F.normalize(vectors - (vectors @ axes * cuts) @ axes.T)

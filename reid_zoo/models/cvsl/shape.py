@@ -1,12 +1,16 @@
 """The shape branch: from a skeleton to one vector."""
 
+import warnings
+
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch_geometric.nn.dense import DenseGATConv
 
 from reid_zoo.data.body import BONES, JOINTS, Body
 from reid_zoo.models.neck import batch_norm_neck
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about its use of TorchScript
+    from torch_geometric.nn.dense import DenseGATConv
 
 WIDTH, HEADS, LAYERS = 128, 4, 3
 IGNORED, TRUSTED = 0.1, 0.4  # confidences; a joint fades in between them

@@ -11,7 +11,7 @@ from reid_zoo.data.module import run_seed
 from reid_zoo.data.samples import Sample, paths_in, with_sightings
 from reid_zoo.metric_learning.codebook import Mixture
 from reid_zoo.metric_learning.kissme import kissme
-from reid_zoo.metric_learning.label_free import Negatives, Pairs, distant_pairs, track_scatters
+from reid_zoo.metric_learning.label_free import Negatives, Pairs, distant_pairs, track_scatters, with_camera_offsets
 from reid_zoo.metric_learning.linear import ROWS_AT_ONCE, group_means, labelled_scatters, principal_axes
 from reid_zoo.metric_learning.xqda import xqda
 from reid_zoo.models.base import ReIDModel
@@ -32,6 +32,7 @@ class MetricModule(OnePassModule):
         track_means: With labels, learn from each track's mean instead of from single frames.
         negatives: Label-free: take the "farthest" tracks, or ones "sampled" by how far beyond the mode they are.
         negatives_per_track: How many.
+        camera_offsets: Label-free: count how the cameras' means differ as variation within a person. Not in the paper.
         mixture: First replace each frame by the mean of its likeliest Gaussian.
         start_from: A fitted metric, to test it.
     """
@@ -47,6 +48,7 @@ class MetricModule(OnePassModule):
         track_means: bool = False,
         negatives: Negatives = "farthest",
         negatives_per_track: int = 20,
+        camera_offsets: bool = True,
         mixture: Mixture | None = None,
         start_from: str | None = None,
     ) -> None:
@@ -62,6 +64,7 @@ class MetricModule(OnePassModule):
         self.learner, self.components, self.regularisation = learner, components, regularisation
         self.track_means, self.mixture = track_means, mixture
         self.negatives, self.negatives_per_track = negatives, negatives_per_track
+        self.camera_offsets = camera_offsets
         self.pairs: Pairs | None = None  # those that the label-free learner chose
 
     @property
@@ -89,6 +92,7 @@ class MetricModule(OnePassModule):
         samples, record = self.data.fitting.train, self.model.record
         self.model = self.solve(collected, samples).to(self.device)
         self.model.record = record
+        record.scores, record.calibration = [], {}  # those of `start_from`
         record.note_unlabelled(self.paths()[len(samples) :])
 
     def solve(self, frames: torch.Tensor, samples: Sequence[Sample]) -> LearntMetric:
@@ -129,14 +133,15 @@ class MetricModule(OnePassModule):
         members = tracks.argsort(stable=True).split(tracks.bincount().tolist())
         pooled = torch.stack([features.pool(frames[rows]) for rows in members])
         distances = features.distance(pooled, pooled)
-        cameras = _of_tracks(cameras if cameras.any() else tracks, tracks)  # with one camera, any two may pair
-        self.pairs = pairs = distant_pairs(distances, cameras, self.negatives_per_track, self.negatives, run_seed())
+        sides = _of_tracks(cameras if cameras.any() else tracks, tracks)  # with one camera, any two may pair
+        self.pairs = pairs = distant_pairs(distances, sides, self.negatives_per_track, self.negatives, run_seed())
         maps = []
         for vectors in channels:
             axes = principal_axes(vectors, self.components)
-            maps.append(
-                axes @ kissme(track_scatters(vectors @ axes, tracks, pairs.tracks), self.regularisation).float()
-            )
+            scatters = track_scatters(vectors @ axes, tracks, pairs.tracks)
+            if self.camera_offsets:
+                scatters = with_camera_offsets(scatters, vectors @ axes, cameras)
+            maps.append(axes @ kissme(scatters, self.regularisation).float())
         return maps
 
 
