@@ -59,7 +59,7 @@ def test_crops_tracks_and_sources(model, people_folder):
     gallery.add("zoë", root / "person 0")
     gallery.add("track", root / "person 1", track=True)
     assert (len(gallery), gallery.names) == (4, ["zoë", "track"])
-    assert gallery.search(root / "person 1", 1, track=True) == [[("track", 0, str(root / "person 1/1.png"))]]
+    assert gallery.search(root / "person 1", 1, track=True) == [[("track", 0, str(root / "person 1/1.png"), False)]]
     assert gallery.remove("zoë", root / "person 0/2.png") == 1
     assert len(gallery.search(root / "person 0/2.png", 100)[0]) == 3
     with pytest.raises(KeyError, match="no 'ada'"):
@@ -95,7 +95,7 @@ def test_a_gallery_of_format_1_opens():
     identity = "311e0752db0881c0af1a4d35152cb6bc65dc1f44514cd7e340f12f09a5ae3fb3"
     about = {"gallery_format": "1", "model_name": "pose", "model": identity}
     safetensors.torch.save_file({"block0": torch.ones(1, 34), "entries": entries}, "old.gallery", about)
-    assert Gallery.load("old.gallery", reid_zoo.load("pose")).search(torch.ones(1, 34)) == [[("ada", 0, None)]]
+    assert Gallery.load("old.gallery", reid_zoo.load("pose")).search(torch.ones(1, 34)) == [[("ada", 0, None, False)]]
 
 
 def test_a_sixth_person_is_unknown():
@@ -107,7 +107,17 @@ def test_a_sixth_person_is_unknown():
     assert gallery.identify([person[0].path for person in enrolled]) == gallery.names
     assert set(gallery.identify([s.path for s in stranger])) == {"unknown"}
     assert gallery.identify(torch.zeros(1, gallery.model.dimensions)) == ["unknown"]
-    assert gallery.threshold < gallery.model.threshold
+
+
+def test_a_large_gallery_accepts_only_what_is_very_near_or_stands_out(model):
+    model.threshold, model.record.calibration = 1.0, {"slope": 0.1}
+    axes, answers = torch.eye(model.dimensions), []
+    for nearest, others in ((0.65, 0.66), (0.9, 0.95), (0.9, 1.15), (1.05, 1.9)):  # among 1,000 the limit is 0.7
+        gallery = Gallery(model)
+        gallery.add("ada", axes[:1] + nearest * axes[1])
+        gallery.add([str(n) for n in range(999)], (axes[0] + others * axes[2]).expand(999, -1))
+        answers += gallery.identify(axes[:1])
+    assert answers == ["ada", "unknown", "ada", "unknown"]
 
 
 def test_a_gallery_ranks_by_its_models_own_distance(picture):

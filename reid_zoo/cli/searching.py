@@ -40,25 +40,17 @@ def search(
         known.save(save_gallery, overwrite=overwrite)
     results = known.search(paths, top, camera=camera, track=track, progress=True)
     queries = [paths[len(paths) // 2]] if track else paths
-    threshold = None if network.threshold is None else known.threshold
     write_results(output, known, queries, results, overwrite=overwrite)
     if as_json:
         found = [{"query": q, "matches": [m._asdict() for m in ms]} for q, ms in zip(queries, results, strict=True)]
-        print(json.dumps({"threshold": threshold, "queries": found}, indent=2))
+        print(json.dumps({"queries": found}, indent=2))
     else:
         rows = [
-            (
-                path,
-                rank,
-                m.name,
-                f"{m.distance:.4f}",
-                "" if threshold is None else m.distance < threshold,
-                m.source or "",
-            )
+            (path, rank, m.name, f"{m.distance:.4f}", "yes" * m.accepted, m.source or "")
             for path, matches in zip(queries, results, strict=True)
             for rank, m in enumerate(matches, 1)
         ]
-        print_table(("Query", "Rank", "Name", "Distance", "Match", "File"), rows)
+        print_table(("Query", "Rank", "Name", "Distance", "Accepted", "File"), rows)
     print(f"The ranked crops are in {output}", file=sys.stderr)
 
 

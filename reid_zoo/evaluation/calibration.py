@@ -37,6 +37,12 @@ def stranger_distances(distances: torch.Tensor, people: torch.Tensor) -> torch.T
     return distances[(people[:, None] != people).triu()]
 
 
-def threshold_among(candidates: int, threshold: float, slope: float) -> float:
-    """The distance that a stranger is to undercut, for any of `candidates`, as seldom as `threshold` for one."""
-    return max(threshold - slope * math.log10(max(candidates, 1)), FLOOR * threshold)
+def threshold_among(candidates: int, threshold: float, slope: float, rival: float = 0) -> float:
+    """The distance that a stranger is to undercut, for any of `candidates`, about as seldom as `threshold` for one.
+
+    It is enough to be far nearer than the `rival`, the nearest candidate of another name: in an exponential tail, the
+    nearest of any number of strangers leads the next by a given margin equally seldom.
+    """
+    by_size = threshold - slope * math.log10(max(candidates, 1))
+    by_lead = min(threshold, rival + slope * math.log10(FALSE_ACCEPTS))
+    return max(by_size, by_lead, FLOOR * threshold)

@@ -62,7 +62,7 @@ def _axes(across: str, up: str) -> Axes:
 
 
 def _picture(axes: Axes) -> Image.Image:
-    axes.legend(frameon=False, fontsize="small")
+    axes.legend(frameon=False, fontsize="small", ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
     assert isinstance(axes.figure, Figure)
     axes.figure.savefig(png := io.BytesIO(), format="png")
     return Image.open(png).convert("RGB")

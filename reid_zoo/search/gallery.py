@@ -1,6 +1,7 @@
 """Known people, to search and to identify among."""
 
 import json
+import math
 import os
 from collections.abc import Sequence
 from itertools import compress
@@ -22,12 +23,14 @@ from reid_zoo.search.index import QUERIES_AT_ONCE, Index
 
 FORMAT_VERSION = 1
 UNKNOWN = "unknown"
+RIVALS = 64  # so many of the nearest entries are searched for the nearest other name
 
 
 class Match(NamedTuple):
     name: str
     distance: float
     source: str | None  # the entry's file, if it came from one; of a track, its middle frame
+    accepted: bool  # whether it is near enough to count as the same person
 
 
 class Gallery:
@@ -57,15 +60,6 @@ class Gallery:
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(self._names))
-
-    @property
-    def threshold(self) -> float:
-        """What `identify` accepts: the model's threshold, tightened for the number of entries."""
-        if self.model.threshold is None:
-            raise ValueError(
-                "The model has no threshold, so it can rank but not identify. `reid-zoo calibrate` sets one."
-            )
-        return threshold_among(len(self), self.model.threshold, self.model.record.calibration.get("slope", 0))
 
     def add(
         self,
@@ -109,16 +103,18 @@ class Gallery:
         queries = self._embedded(images, camera, track, progress)[0]
         if not len(self) or not len(queries):
             return [[] for _ in queries]
-        distances, rows = (part.tolist() for part in self._nearest(queries, min(k, len(self))))
-        return [
-            [Match(self._names[row], d, self._sources[row]) for d, row in zip(*found, strict=True)] if shown else []
-            for shown, *found in zip(queries.any(dim=1), distances, rows, strict=True)
-        ]
+        distances, rows = (part.tolist() for part in self._nearest(queries, min(max(k, RIVALS), len(self))))
+        found = zip(queries.any(dim=1), distances, rows, strict=True)
+        return [self._matches(*nearest)[:k] if shown else [] for shown, *nearest in found]
 
     def identify(self, images: Images, *, camera: Cameras = None, track: bool = False) -> list[str]:
-        """For each query, the name of its nearest entry if that is within `threshold`, and otherwise "unknown"."""
-        threshold, results = self.threshold, self.search(images, 1, camera=camera, track=track)
-        return [found[0].name if found and found[0].distance < threshold else UNKNOWN for found in results]
+        """For each query, the name of its nearest entry if that is accepted, and otherwise "unknown"."""
+        if self.model.threshold is None:
+            raise ValueError(
+                "The model has no threshold, so it ranks but cannot identify. `reid-zoo calibrate` sets one."
+            )
+        results = self.search(images, 1, camera=camera, track=track)
+        return [found[0].name if found and found[0].accepted else UNKNOWN for found in results]
 
     def save(self, file: StrPath, *, overwrite: bool = False) -> Path:
         """Write one safetensors file. It holds embeddings, names and the sources' paths, but no picture."""
@@ -159,6 +155,17 @@ class Gallery:
             self._index.add(self.model.checked(saved.get_tensor(f"block{number}")))
         if not len(self._names) == len(self._sources) == sum(len(block.rows) for block in self._index.blocks):
             raise ValueError("Names and embeddings differ in number.")
+
+    def _matches(self, distances: list[float], rows: list[int]) -> list[Match]:
+        names, limit = [self._names[row] for row in rows], -math.inf
+        if self.model.threshold is not None:
+            rival = next((d for d, name in zip(distances, names, strict=True) if name != names[0]), distances[-1])
+            limit = threshold_among(
+                len(self), self.model.threshold, self.model.record.calibration.get("slope", 0), rival
+            )
+        return [
+            Match(name, d, self._sources[row], d < limit) for name, d, row in zip(names, distances, rows, strict=True)
+        ]
 
     def _embedded(
         self, images: Images, camera: Cameras, track: bool, progress: bool
