@@ -6,7 +6,7 @@ model:
     features: ide-market1501
     learner: xqda
     track_means: true
-    mixture: {size: 1000, components: 128, covariance: shared}
+    mixture: {size: 600, components: 256, covariance: shared}
 data:
   class_path: reid_zoo.data.benchmarks.WARD
   init_args: {val_fraction: 0}

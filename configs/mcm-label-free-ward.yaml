@@ -5,7 +5,7 @@ model:
   init_args:
     features: mcm
     learner: label-free
-    components: 60
+    components: 120
 data:
   class_path: reid_zoo.data.benchmarks.WARD
   init_args: {val_fraction: 0}

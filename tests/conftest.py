@@ -11,6 +11,11 @@ from reid_zoo.cli.main import main
 from reid_zoo.models.ide.network import IDE
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that one worker is not left with it at the end."""
+    items.sort(key=lambda item: "msmt17_size" not in item.name)
+
+
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")

@@ -61,7 +61,7 @@ def test_adapting_removes_a_cameras_cast_and_survives_saving(backbone, site, see
 
 @pytest.mark.parametrize("crops", [1, 10, 60])
 def test_one_camera_does_no_harm_however_few_its_crops(crops):
-    data, model = Synthetic(people=16, frames=2), reid_zoo.load()
+    data, model = Synthetic(people=10, frames=2), reid_zoo.load()
     Path("site/0").mkdir(parents=True)
     for sample in data.current.train[:crops]:
         Path("site/0", Path(sample.path).name).symlink_to(sample.path)

@@ -30,13 +30,14 @@ def lomo(images: torch.Tensor) -> torch.Tensor:
 
 
 def retinex(images: torch.Tensor) -> torch.Tensor:
-    """Each pixel relative to its surroundings, stretched to [0, 1]."""
+    """Each pixel's brightness relative to its surroundings, stretched to [0, 1]. Its colour stays."""
     images = images + 1 / 255
-    height, width = images.shape[2:]
-    surroundings = [(_blur(height, sigma) @ images @ _blur(width, sigma).T).log() for sigma in RETINEX_SIGMAS]
-    contrast = images.log() - torch.stack(surroundings).mean(dim=0)
+    light, (height, width) = images.mean(dim=1, keepdim=True), images.shape[2:]
+    surroundings = [(_blur(height, sigma) @ light @ _blur(width, sigma).T).log() for sigma in RETINEX_SIGMAS]
+    contrast = light.log() - torch.stack(surroundings).mean(dim=0)
     spread, middle = torch.std_mean(contrast, dim=(1, 2, 3), keepdim=True)
-    return (0.5 + (contrast - middle) / (2 * RETINEX_RANGE * spread.clamp(min=1e-2))).clamp(0, 1)
+    evened = (0.5 + (contrast - middle) / (2 * RETINEX_RANGE * spread.clamp(min=1e-2))).clamp(0, 1)
+    return (images * (evened / light)).clamp(0, 1)
 
 
 def siltp(grey: torch.Tensor, radius: int) -> torch.Tensor:
