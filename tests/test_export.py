@@ -10,7 +10,9 @@ import torch
 import torch.nn.functional as F
 
 import reid_zoo
+from reid_zoo.data.images import as_list, read_batches
 from reid_zoo.models.cvsl.module import CVSLModule
+from reid_zoo.zoo.export import Deployed
 
 
 def run(file, crops):
@@ -27,6 +29,13 @@ def test_cvsl_exports_whole_with_any_batch_and_crop_size(cli, picture, tmp_path)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["cvsl.onnx", "saved"]
     assert str(Path(reid_zoo.__file__).parent).encode() not in Path("cvsl.onnx").read_bytes()
     assert "already exists" in cli("export", "saved", fails=True).err
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_resize_inside_equals_pillows(model, seed):
+    crops = torch.randint(256, (2, 3, *np.random.default_rng(seed).integers(4, 300, 2)), dtype=torch.uint8)
+    model.forward = lambda pixels: pixels
+    assert torch.equal(Deployed(model)(crops)[0], next(read_batches([as_list(crops)], model.input_size)).float())
 
 
 def test_an_adapted_model_exports_one_camera(cli, model, picture):

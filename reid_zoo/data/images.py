@@ -94,7 +94,10 @@ def read_batches(batches: Iterable[Sequence[OneImage]], size: Size) -> Iterator[
     """Yield each batch as RGB uint8 (N, 3, *size), channels last in memory, while threads decode the next."""
 
     def decode(image: OneImage) -> np.ndarray:
-        return np.asarray(read_image(image).resize(size[::-1], Image.Resampling.BILINEAR))
+        # Across, then down. Left to itself, Pillow chooses the order by size and version, and the pixels with it.
+        crop = read_image(image)
+        across = crop.resize((size[1], crop.height), Image.Resampling.BILINEAR)
+        return np.asarray(across.resize(size[::-1], Image.Resampling.BILINEAR))
 
     def stack(pixels: Iterator[np.ndarray]) -> torch.Tensor:
         return torch.from_numpy(np.stack(list(pixels))).permute(0, 3, 1, 2)

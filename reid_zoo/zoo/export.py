@@ -17,6 +17,7 @@ from reid_zoo.models.pose.network import Pose
 from reid_zoo.zoo.catalogue import READY_MADE
 
 OPSET = 18
+PILLOW_UNIT = 2**22
 MIN_COSINE = 0.9999
 CHECKED_BATCHES = ((1, 128, 64), (2, 301, 117), (17, 90, 41))
 
@@ -29,13 +30,21 @@ class Deployed(nn.Module):
         self.model = model
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        pixels, (height, width) = images.float(), self.model.input_size
-        for size in ((images.shape[2], width), (height, width)):  # as Pillow does: across, then down, rounding each
-            pixels = (F.interpolate(pixels, size, mode="bilinear", antialias=True) + 0.501).floor()
+        height, width = self.model.input_size
+        pixels = _resized_rows(_resized_rows(images, width).transpose(2, 3), height).transpose(2, 3)
         if not isinstance(self.model, Pose):
             return (self.model(pixels),)
         body, sizes = self.model.locate(pixels), torch.tensor([[images.shape[3], images.shape[2]]])
         return self.model(pixels), *body._replace(joints=in_pixels(body.joints, sizes))
+
+
+def _resized_rows(pixels: torch.Tensor, length: int) -> torch.Tensor:
+    """One pass of Pillow's bilinear resize, to the last bit: a grey level's difference would fail the check."""
+    given, wanted = (torch.arange(count).double() + 0.5 for count in (pixels.shape[3], length))
+    scale = torch.ones_like(given).sum() / length
+    weights = (1 - (given[:, None] - wanted * scale).abs() / scale.clamp(min=1)).clamp(min=0)
+    fixed_point = (weights / weights.sum(dim=0) * PILLOW_UNIT + 0.5).floor() / PILLOW_UNIT
+    return (pixels.double() @ fixed_point + 0.5).floor().float()
 
 
 def export(model: ReIDModel, file: StrPath, *, camera: str | None = None, overwrite: bool = False) -> float:
