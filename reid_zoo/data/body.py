@@ -19,7 +19,6 @@ BONES = (
 )
 
 MASK_SIZE = (64, 32)
-FRONT, SIDE, BACK = range(3)
 
 
 class Body(NamedTuple):
@@ -77,7 +76,7 @@ class Body(NamedTuple):
 
     @property
     def viewpoint(self) -> torch.Tensor:
-        """`FRONT`, `SIDE` or `BACK`, whichever is nearest."""
+        """0 for front, 1 for side or 2 for back, whichever is nearest."""
         return (self.yaw.abs() / 90).round().long()
 
 

@@ -44,6 +44,16 @@ def group_means(vectors: torch.Tensor, groups: torch.Tensor) -> torch.Tensor:
     return vectors.new_zeros(len(sizes), vectors.shape[1]).index_add_(0, groups, vectors) / sizes.clamp(min=1)[:, None]
 
 
+def group_labels(labels: torch.Tensor, groups: torch.Tensor) -> torch.Tensor:
+    """For each number of `groups` (N,), the one of `labels` (N,) that its members share."""
+    return labels.new_empty(int(groups.max()) + 1).scatter_(0, groups, labels)
+
+
+def group_members(groups: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """For each number of `groups` (N,), its rows in order."""
+    return groups.argsort(stable=True).split(groups.bincount().tolist())
+
+
 def labelled_scatters(vectors: torch.Tensor, people: torch.Tensor, cameras: torch.Tensor) -> Scatters:
     """Over all pairs from two different cameras, without listing them."""
     vectors = vectors.double()

@@ -93,7 +93,7 @@ class ReIDModel(nn.Module):
         """
         crops = as_list(images)
         embeddings, names = torch.empty(len(crops), self.dimensions), _each(camera, len(crops))
-        for name, model in {name: self.for_camera(name) for name in names}.items():
+        for name, model in {name: self.for_camera(name) for name in dict.fromkeys(names)}.items():
             rows = [row for row, its in enumerate(names) if its == name]
             with model.inference():
                 for n, batch in enumerate(model.batches([crops[row] for row in rows], batch_size, progress)):

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from reid_zoo.data.samples import Sample, class_numbers, grouped, shuffled, tracks_of
 from reid_zoo.evaluation.calibration import MAX_CROPS, MIN_PAIRS, calibrated
 from reid_zoo.files import StrPath
-from reid_zoo.metric_learning.linear import group_means
+from reid_zoo.metric_learning.linear import group_labels, group_means, group_members
 from reid_zoo.models.adapted.network import Adapted, damped
 from reid_zoo.models.adapted.norms import Moments, fit_norms, read_statistics, write_statistics
 from reid_zoo.models.adapted.site import site_samples
@@ -49,7 +49,7 @@ def adapt(model: ReIDModel, folder: StrPath, *, skip_unreadable: bool = False, p
     tracks = torch.tensor(class_numbers([(sample.camera, sample.track) for sample in samples]))
     numbers = torch.tensor(class_numbers([sample.camera for sample in samples]))
     means = F.normalize(group_means(centred, tracks))
-    sides, compared = numbers.new_empty(len(means)).scatter_(0, tracks, numbers), means
+    sides, compared = group_labels(numbers, tracks), means
     for _ in range(ROUNDS):
         pairs = mutual_neighbours(compared, sides)
         axes, cuts = _played_down(means[pairs[:, 0]] - means[pairs[:, 1]])
@@ -67,7 +67,7 @@ def adapt(model: ReIDModel, folder: StrPath, *, skip_unreadable: bool = False, p
 def mutual_neighbours(means: torch.Tensor, cameras: torch.Tensor) -> torch.Tensor:
     """Pairs (P, 2) of tracks from two cameras, each of which is the other's nearest there."""
     pairs = [torch.empty(0, 2, dtype=torch.long)]
-    for first, second in combinations(cameras.argsort(stable=True).split(cameras.bincount().tolist()), 2):
+    for first, second in combinations(group_members(cameras), 2):
         similarity = means[first] @ means[second].T
         nearest = similarity.argmax(dim=1)
         mutual = similarity.argmax(dim=0)[nearest] == torch.arange(len(first))

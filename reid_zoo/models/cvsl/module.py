@@ -28,7 +28,7 @@ from reid_zoo.models.optimization import Optimization
 from reid_zoo.models.pose.network import BATCH_SIZE, as_pose
 from reid_zoo.models.whitening import WithinPersonScatter
 
-JOINT_NOISE = 0.01  # where the crop is 2 across; without it the shape branch learns cached skeletons by heart
+JOINT_NOISE = 0.01  # where the crop is 2 across; it makes the cached skeletons harder to learn by heart
 
 
 class CVSLModule(ClassifierModule):
@@ -127,7 +127,8 @@ class CVSLModule(ClassifierModule):
         training["keypoints"] = training["pose"]["name"]
         if self.keypoints is not None:
             given, training["keypoints"] = read_keypoints(self.keypoints, paths)
-            bodies = given.packed().where(given.packed().isfinite(), bodies)  # mmpose has neither yaw nor mask
+            packed = given.packed()
+            bodies = packed.where(packed.isfinite(), bodies)  # mmpose has neither yaw nor mask
         return self.data.identity_batches(bodies, across_viewpoints=self.viewpoint_weight > 0)
 
     def augmented(self, batch: TrainBatch) -> TrainBatch:

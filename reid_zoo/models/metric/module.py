@@ -12,7 +12,14 @@ from reid_zoo.data.samples import Sample, paths_in, with_sightings
 from reid_zoo.metric_learning.codebook import Mixture
 from reid_zoo.metric_learning.kissme import kissme
 from reid_zoo.metric_learning.label_free import Negatives, Pairs, distant_pairs, track_scatters, with_camera_offsets
-from reid_zoo.metric_learning.linear import ROWS_AT_ONCE, group_means, labelled_scatters, principal_axes
+from reid_zoo.metric_learning.linear import (
+    ROWS_AT_ONCE,
+    group_labels,
+    group_means,
+    group_members,
+    labelled_scatters,
+    principal_axes,
+)
 from reid_zoo.metric_learning.xqda import xqda
 from reid_zoo.models.base import ReIDModel
 from reid_zoo.models.config import LIGHTNING_KEY, build, checked_config
@@ -117,8 +124,8 @@ class MetricModule(OnePassModule):
         if self.track_means:
             vectors, people, cameras = (
                 group_means(vectors, tracks),
-                _of_tracks(people, tracks),
-                _of_tracks(cameras, tracks),
+                group_labels(people, tracks),
+                group_labels(cameras, tracks),
             )
         axes = principal_axes(vectors, self.components)
         scatters = labelled_scatters(vectors @ axes, people, cameras)
@@ -130,17 +137,17 @@ class MetricModule(OnePassModule):
         self, frames: torch.Tensor, channels: list[torch.Tensor], tracks: torch.Tensor, cameras: torch.Tensor
     ) -> list[torch.Tensor]:
         features = self.model.features
-        members = tracks.argsort(stable=True).split(tracks.bincount().tolist())
-        pooled = torch.stack([features.pool(frames[rows]) for rows in members])
+        pooled = torch.stack([features.pool(frames[rows]) for rows in group_members(tracks)])
         distances = features.distance(pooled, pooled)
-        sides = _of_tracks(cameras if cameras.any() else tracks, tracks)  # with one camera, any two may pair
+        sides = group_labels(cameras if cameras.any() else tracks, tracks)  # with one camera, any two may pair
         self.pairs = pairs = distant_pairs(distances, sides, self.negatives_per_track, self.negatives, run_seed())
         maps = []
         for vectors in channels:
             axes = principal_axes(vectors, self.components)
-            scatters = track_scatters(vectors @ axes, tracks, pairs.tracks)
+            reduced = vectors @ axes
+            scatters = track_scatters(reduced, tracks, pairs.tracks)
             if self.camera_offsets:
-                scatters = with_camera_offsets(scatters, vectors @ axes, cameras)
+                scatters = with_camera_offsets(scatters, reduced, cameras)
             maps.append(axes @ kissme(scatters, self.regularisation).float())
         return maps
 
@@ -149,7 +156,3 @@ def _numbers(labels: list[Any]) -> torch.Tensor:
     """In order of appearance, so that what a label says plays no part."""
     numbers: dict[Any, int] = {}
     return torch.tensor([numbers.setdefault(label, len(numbers)) for label in labels])
-
-
-def _of_tracks(labels: torch.Tensor, tracks: torch.Tensor) -> torch.Tensor:
-    return labels.new_empty(int(tracks.max()) + 1).scatter_(0, tracks, labels)
