@@ -6,7 +6,7 @@ import torch
 
 import reid_zoo
 from reid_zoo.evaluation import distances
-from reid_zoo.evaluation.rerank import reranked_rows
+from reid_zoo.evaluation.rerank import reranked_blocks
 
 
 def ranked(query, gallery, **options):
@@ -169,7 +169,7 @@ def dense_rerank(queries, gallery):
 def test_reranking_equals_the_definition(sizes, distance, monkeypatch):
     monkeypatch.setattr(distances, "BLOCK_ELEMENTS", 1)
     queries, gallery, _ = random_problem(2, *sizes)
-    rows = list(reranked_rows(torch.tensor(queries), torch.tensor(gallery), distance))
+    rows = torch.cat(list(reranked_blocks(torch.tensor(queries), torch.tensor(gallery), distance)))
     np.testing.assert_allclose(rows, dense_rerank(queries, gallery), atol=1e-6)
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import torch
 
 Distance = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
-BLOCK_ELEMENTS = 2**22
+BLOCK_ELEMENTS = 7_500_000  # under the 32 MB from which malloc takes fresh pages for every block
 MIN_BLOCK_ROWS = 64  # a thinner matrix product is limited by memory bandwidth
+ROWS_IN_CACHE = 512
 
 
 def squared_blocks(queries: torch.Tensor, gallery: torch.Tensor, distance: Distance | None) -> Iterator[torch.Tensor]:
@@ -23,10 +25,17 @@ def squared_blocks(queries: torch.Tensor, gallery: torch.Tensor, distance: Dista
     # Far from the origin, |q|² + |g|² - 2qg loses the distance to rounding.
     origin = gallery[0]
     gallery = gallery - origin
-    lengths = torch.einsum("gd,gd->g", gallery, gallery)
+    lengths = torch.cat([part.square().sum(dim=1) for part in gallery.split(ROWS_IN_CACHE)])
     for block in blocks:
         block = block - origin
         yield torch.addmm(lengths, block, gallery.T, alpha=-2).add_(block.square().sum(1, keepdim=True))
+
+
+def spans(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All numbers from each start up to its stop, in one array; and before it, which span each is in."""
+    lengths = stops - starts
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    return owners, np.arange(len(owners)) + (stops - lengths.cumsum())[owners]
 
 
 def _checked_square(distances: torch.Tensor, shape: tuple[int, int]) -> torch.Tensor:

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
 
 from reid_zoo.data.samples import JUNK, Setting
-from reid_zoo.evaluation.distances import Distance, squared_blocks
+from reid_zoo.evaluation.distances import Distance, spans, squared_blocks
 
 AveragePrecision = Literal["step", "trapezoid"]
 Embeddings = torch.Tensor | np.ndarray
@@ -90,27 +91,28 @@ def score(
     if len(kept) < len(gallery):
         gallery = gallery[kept]
 
-    precisions, penalties, first_matches, valid, other_camera = [], [], [], [], False
-    rows = _distance_rows(queries, gallery, distance, rerank)
-    for query, (distances, own) in enumerate(zip(rows, _own_columns(people.query, people.gallery[kept]), strict=True)):
-        matches = own if cameras is None else own[~cameras.equal(query, kept[own])]
-        other_camera |= len(matches) > 0
+    order = np.argsort(people.gallery[kept])
+    starts, stops = np.searchsorted(people.gallery[kept[order]], [people.query, people.query + 1])
+    measured, done, other_camera = [], 0, False
+    for block in _distance_blocks(queries, gallery, distance, rerank):
+        # Every pair of a query and a gallery item of its person.
+        rows, places = spans(starts[done : done + len(block)], stops[done : done + len(block)])
+        own = order[places]
+        match = np.ones(len(own), bool) if cameras is None else ~cameras.equal(done + rows, kept[own])
+        other_camera |= bool(match.any())
         if outfits is not None and setting != "general":
-            matches = matches[outfits.equal(query, kept[matches]) == (setting == "same-clothes")]
-        if len(matches):
-            ranks = _match_ranks(distances, matches, own)
-            precisions.append(_average_precision(ranks, ap))
-            penalties.append(len(ranks) / ranks[-1])
-            first_matches.append(ranks[0])
-            valid.append(query)
-    if not first_matches:
+            match &= outfits.equal(done + rows, kept[own]) == (setting == "same-clothes")
+        if match.any():
+            measured.append(_measures(done + rows[match], _strangers_ahead(block, rows, own, match), ap))
+        done += len(block)
+    if not measured:
         rule = f"{setting} rule removed those that {OUTFIT_RULES[setting]}" if other_camera else None
         raise ValueError(
             "No query has a match. Of the gallery items that show a query's person, the "
             f"{rule or 'same-camera rule removed those from the camera of the query'}, and none were left."
         )
-    mean_precision, mean_penalty = float(np.mean(precisions)), float(np.mean(penalties))
-    return Scores(mean_precision, mean_penalty, np.array(first_matches), counts[0], setting, ap, np.array(valid))
+    valid, precisions, penalties, first_matches = map(np.concatenate, zip(*measured, strict=True))
+    return Scores(float(precisions.mean()), float(penalties.mean()), first_matches, counts[0], setting, ap, valid)
 
 
 class _Codes:
@@ -133,17 +135,20 @@ class _Codes:
             raise ValueError(f"Give both query_{kind} and gallery_{kind}, or neither.")
         return cls(kind, query, gallery, counts)
 
-    def equal(self, query: int, items: np.ndarray) -> np.ndarray:
-        return np.asarray(self.gallery[items] == self.query[query])
+    def equal(self, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return np.asarray(self.gallery[items] == self.query[queries])
 
     def _encode(self, name: str, labels: Any, count: int) -> np.ndarray:
         if getattr(labels, "ndim", 1) != 1 or len(labels) != count:
             raise ValueError(f"{name} must hold one label for each of {count} embeddings, in one dimension.")
-        values = labels.tolist() if hasattr(labels, "tolist") else labels
-        plain = [value.item() if isinstance(value, torch.Tensor) else value for value in values]
-        if any(value is None or value != value for value in plain):
-            raise ValueError(f"{name} has missing labels (None or NaN).")
-        return np.array([self.numbers.setdefault(value, len(self.numbers)) for value in plain])
+        values = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+        for value in dict.fromkeys(values):
+            if isinstance(value, torch.Tensor):
+                return self._encode(name, [v.item() if isinstance(v, torch.Tensor) else v for v in values], count)
+            if value is None or value != value:
+                raise ValueError(f"{name} has missing labels (None or NaN).")
+            self.numbers.setdefault(value, len(self.numbers))
+        return np.fromiter(map(self.numbers.__getitem__, values), np.int64, count)
 
 
 def _as_matrices(queries: Embeddings, gallery: Embeddings) -> tuple[torch.Tensor, torch.Tensor]:
@@ -157,38 +162,51 @@ def _as_matrices(queries: Embeddings, gallery: Embeddings) -> tuple[torch.Tensor
     return query, items
 
 
-def _distance_rows(
+def _distance_blocks(
     queries: torch.Tensor, gallery: torch.Tensor, distance: Distance | None, rerank: bool
-) -> Iterator[np.ndarray]:
+) -> Iterator[torch.Tensor]:
     with torch.autocast(gallery.device.type, enabled=False):
         if rerank:
-            from reid_zoo.evaluation.rerank import reranked_rows  # SciPy is slow to import
+            from reid_zoo.evaluation.rerank import reranked_blocks  # SciPy is slow to import
 
-            yield from reranked_rows(queries, gallery, distance)
+            yield from reranked_blocks(queries, gallery, distance)
         else:
-            for block in squared_blocks(queries, gallery, distance):
-                yield from block.cpu().numpy()
+            yield from squared_blocks(queries, gallery, distance)
 
 
-def _own_columns(query_people: np.ndarray, gallery_people: np.ndarray) -> Iterator[np.ndarray]:
-    """For each query, where the gallery shows its person."""
-    order = np.argsort(gallery_people)
-    starts, stops = np.searchsorted(gallery_people[order], [query_people, query_people + 1])
-    return (order[start:stop] for start, stop in zip(starts, stops, strict=True))
+def _strangers_ahead(block: torch.Tensor, rows: np.ndarray, own: np.ndarray, match: np.ndarray) -> np.ndarray:
+    """How many other people precede each match, by row and nearest match first. Only those leave `block`'s device."""
+    cells, flat = torch.as_tensor(rows * block.shape[1] + own, device=block.device), block.reshape(-1)
+    distances = flat[cells].cpu().numpy()[match]
+    flat[cells] = torch.nan  # which precedes nothing
+    farthest = np.full(len(block), np.nan, distances.dtype)
+    np.fmax.at(farthest, rows[match], distances)
+    in_the_way = _places(flat.view(block.shape), farthest)
+    strangers, edges = flat[in_the_way].cpu().numpy(), np.arange(len(block) + 1)
+    stranger_bounds = np.searchsorted(in_the_way.cpu().numpy(), edges * block.shape[1]).tolist()
+    match_bounds = np.searchsorted(rows[match], edges).tolist()
+    ahead = []
+    for of_strangers, of_matches in zip(pairwise(stranger_bounds), pairwise(match_bounds), strict=True):
+        others, matches = strangers[slice(*of_strangers)], distances[slice(*of_matches)]
+        others.sort()
+        matches.sort()
+        ahead.append(others.searchsorted(matches, side="right"))
+    return np.concatenate(ahead)
 
 
-def _match_ranks(distances: np.ndarray, matches: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Ranks from 1 of the matches, among themselves and everything that is not the query's `own` person."""
-    match_distances = np.sort(distances[matches])
-    in_the_way = distances <= match_distances[-1]
-    in_the_way[own] = False
-    strangers = np.sort(distances.compress(in_the_way))
-    return np.arange(1, len(matches) + 1) + np.searchsorted(strangers, match_distances, side="right")
+def _places(block: torch.Tensor, limits: np.ndarray) -> torch.Tensor:
+    """Where in the flattened block a row is within its limit."""
+    if block.is_cpu:  # several times as fast as PyTorch
+        return torch.from_numpy(np.flatnonzero(block.numpy() <= limits[:, None]))
+    return (block <= block.new_tensor(limits)[:, None]).flatten().nonzero()[:, 0]
 
 
-def _average_precision(ranks: np.ndarray, ap: AveragePrecision) -> float:
-    found = np.arange(1, len(ranks) + 1)
+def _measures(queries: np.ndarray, ahead: np.ndarray, ap: AveragePrecision) -> tuple[np.ndarray, ...]:
+    """From each match's query and the strangers ahead of it: the queries, their AP, their INP and their first rank."""
+    valid, firsts, counts = np.unique(queries, return_index=True, return_counts=True)
+    found = np.arange(1, len(ahead) + 1) - np.repeat(firsts, counts)
+    ranks = found + ahead
     precision = found / ranks
     if ap == "trapezoid":
         precision = (precision + np.where(ranks == 1, 1, (found - 1) / np.maximum(ranks - 1, 1))) / 2
-    return float(precision.sum() / len(ranks))
+    return valid, np.add.reduceat(precision, firsts) / counts, counts / ranks[firsts + counts - 1], ranks[firsts]

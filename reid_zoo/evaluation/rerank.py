@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from reid_zoo.evaluation.distances import Distance, squared_blocks
+from reid_zoo.evaluation.distances import ROWS_IN_CACHE, Distance, spans, squared_blocks
 
 K1 = 20
 K2 = 6
 ORIGINAL_WEIGHT = 0.3
 
 
-def reranked_rows(queries: torch.Tensor, gallery: torch.Tensor, distance: Distance | None) -> Iterator[np.ndarray]:
-    """Yield each query's re-ranked distances to the gallery. Queries influence one another."""
+def reranked_blocks(queries: torch.Tensor, gallery: torch.Tensor, distance: Distance | None) -> Iterator[torch.Tensor]:
+    """Yield the re-ranked distances to the gallery for successive rows of queries. Queries influence one another."""
     items = torch.cat([queries, gallery])
     nearest, farthest = _neighbours(items, distance)
     members = _expanded_reciprocal_sets(nearest)
@@ -22,14 +22,23 @@ def reranked_rows(queries: torch.Tensor, gallery: torch.Tensor, distance: Distan
     local = _as_sets(nearest[:, :K2])
     weights = (local @ weights) / min(K2, len(items))
     by_column = weights[len(queries) :].tocsc()
-    originals = (row for block in squared_blocks(queries, gallery, distance) for row in block.cpu().numpy())
-    for query, original in enumerate(originals):
-        own = slice(*weights.indptr[query : query + 2])
-        shared = by_column[:, weights.indices[own]]
-        smaller = np.minimum(shared.data, np.repeat(weights.data[own], np.diff(shared.indptr)))
-        overlap = np.bincount(shared.indices, smaller, minlength=len(gallery))
-        jaccard = 1 - overlap / (2 - overlap)
-        yield (1 - ORIGINAL_WEIGHT) * jaccard + ORIGINAL_WEIGHT * original / farthest[query]
+    done = 0
+    for block in squared_blocks(queries, gallery, distance):
+        rows = slice(done, done + len(block))
+        overlaps = torch.from_numpy(np.stack([_overlap(weights, row, by_column) for row in range(done, rows.stop)]))
+        # The Jaccard distance, 1 - overlap / (2 - overlap), and the original one, both weighted.
+        mixed = (overlaps.to(block.device) - 2).reciprocal_().add_(1).mul_(2 * (1 - ORIGINAL_WEIGHT))
+        yield mixed.addcmul_(block, mixed.new_tensor(ORIGINAL_WEIGHT / farthest[rows, None]))
+        done = rows.stop
+
+
+def _overlap(weights: sparse.csr_array, query: int, gallery: sparse.csc_array) -> np.ndarray:
+    """For each gallery item, the sum over all items of the smaller of its weight and the query's."""
+    own = slice(*weights.indptr[query : query + 2])
+    columns = weights.indices[own]
+    owners, shared = spans(gallery.indptr[columns], gallery.indptr[columns + 1])
+    smaller = np.minimum(gallery.data[shared], weights.data[own][owners])
+    return np.bincount(gallery.indices[shared], smaller, minlength=gallery.shape[0]).astype(float, copy=False)
 
 
 def _neighbours(items: torch.Tensor, distance: Distance | None) -> tuple[np.ndarray, np.ndarray]:
@@ -38,7 +47,7 @@ def _neighbours(items: torch.Tensor, distance: Distance | None) -> tuple[np.ndar
     farthest = np.empty(len(items))
     start = 0
     for block in squared_blocks(items, items, distance):
-        if block.min() < -block.max().abs() / 1000:  # beyond rounding error
+        if distance is not None and block.min() < -block.max().abs() / 1000:  # beyond rounding error
             raise ValueError("Re-ranking needs a distance that is never negative.")
         rows = slice(start, start + len(block))
         farthest[rows] = block.amax(1).cpu().numpy()
@@ -66,12 +75,15 @@ def _weighted(
     members: sparse.csr_array, items: torch.Tensor, farthest: np.ndarray, distance: Distance | None
 ) -> sparse.csr_array:
     """Weigh each set's members by their closeness to its owner, so that every row sums to 1."""
-    sets = torch.as_tensor(members.indices, device=items.device).split(np.diff(members.indptr).tolist())
-    squared = np.empty(members.nnz)
-    for owner, columns in enumerate(sets):
-        block = next(squared_blocks(items[owner : owner + 1], items[columns], distance))
-        squared[slice(*members.indptr[owner : owner + 2])] = block[0].cpu().numpy()
     sizes = np.diff(members.indptr)
-    closeness = np.exp(-squared / np.repeat(farthest, sizes))
+    columns = torch.as_tensor(members.indices, device=items.device)
+    if distance is None:
+        owners = torch.repeat_interleave(torch.as_tensor(sizes, device=items.device))
+        pairs = zip(owners.split(ROWS_IN_CACHE), columns.split(ROWS_IN_CACHE), strict=True)
+        parts = (items.index_select(0, a).sub_(items.index_select(0, b)).square_().sum(dim=1) for a, b in pairs)
+    else:
+        sets = enumerate(columns.split(sizes.tolist()))
+        parts = (next(squared_blocks(items[owner : owner + 1], items[own], distance))[0] for owner, own in sets)
+    closeness = np.exp(-torch.cat(list(parts)).cpu().numpy() / np.repeat(farthest, sizes))
     closeness /= np.repeat(np.add.reduceat(closeness, members.indptr[:-1]), sizes)
     return sparse.csr_array((closeness, members.indices, members.indptr), shape=members.shape)
