@@ -1,9 +1,9 @@
-# CVSL with the default model as its appearance branch. Nobody in Market-1501 changes clothes, so they are repainted.
+# CVSL with DINOv2 as its appearance branch. Nobody in Market-1501 changes clothes, so they are repainted.
 method: cvsl
 model:
   class_path: reid_zoo.models.cvsl.module.CVSLModule
   init_args:
-    start_from: dinov2-market1501
+    start_from: dinov2-short-market1501
     backbone: vit_small_patch14_dinov2.lvd142m
     input_size: [168, 70]
     pooling: token-avg

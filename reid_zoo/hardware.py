@@ -1,5 +1,6 @@
 """Choosing a device and a precision."""
 
+import ctypes
 import os
 import platform
 
@@ -9,7 +10,9 @@ PRECISIONS = {
     **dict.fromkeys(("float32", "fp32", "32"), torch.float32),
     **dict.fromkeys(("bfloat16", "bf16"), torch.bfloat16),
     **dict.fromkeys(("float16", "fp16", "16"), torch.float16),
+    "int8": torch.int8,
 }
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
@@ -20,11 +23,11 @@ def choose_device(device: str | torch.device | None) -> torch.device:
         raise ValueError(f"Cannot use the device {device!r}: {str(error).splitlines()[0]}") from error
 
 
-def choose_dtype(precision: str | torch.dtype) -> torch.dtype:
+def choose_dtype(precision: str | torch.dtype, auto: torch.dtype) -> torch.dtype:
     name = str(precision).removeprefix("torch.").removesuffix("-mixed").removesuffix("-true")
-    if name not in PRECISIONS:
-        raise ValueError(f"precision must be float32, bfloat16 or float16; got {precision!r}.")
-    return PRECISIONS[name]
+    if name not in (*PRECISIONS, "auto"):
+        raise ValueError(f"precision must be auto, float32, bfloat16, float16 or int8; got {precision!r}.")
+    return PRECISIONS.get(name, auto)
 
 
 def training_precision(accelerator: str) -> str:
@@ -34,6 +37,14 @@ def training_precision(accelerator: str) -> str:
     if accelerator in ("auto", "cpu") and torch.cpu._is_avx512_bf16_supported():
         return "bf16-mixed"
     return "32-true"
+
+
+def keep_freed_memory() -> None:
+    """For this process. glibc would hand each step's activations back to the system, and fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def describe(device: torch.device, processes: int) -> str:

@@ -3,15 +3,17 @@
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 import torch
 
 from reid_zoo.data.augment import GREY, Augmentation
-from reid_zoo.data.loaders import ImageLoader
+from reid_zoo.data.loaders import ImageLoader, TrainBatch
 from reid_zoo.data.sampler import IdentitySampler
 from reid_zoo.data.samples import Sample
 from reid_zoo.models.losses import triplet_loss
 from reid_zoo.models.optimization import Optimization
+from reid_zoo.models.proxies import CameraProxies
 from reid_zoo.models.whitening import WithinPersonScatter
 
 
@@ -100,6 +102,23 @@ def test_augmentation_keeps_the_range_and_its_input(images):
     assert changed.shape == images.shape
     assert 0 <= changed.min() <= changed.max() <= 255
     assert torch.equal(images, original)
+
+
+def test_changes_of_light_and_sharpness_fall_on_their_share_of_images(images):
+    many = images.repeat(400 // len(images), 1, 1, 1)
+    for options in ({"saturation": 0.5, "brightness": 0.5, "relight": 0.3}, {"blur": 0.3}):
+        changed = (Augmentation(flip=0, shift=0, **options)(many) - many).abs().amax(dim=(1, 2, 3)) > 0.1
+        assert changed.float().mean() == pytest.approx(0.3, abs=0.07)
+
+
+def test_proxy_loss_on_a_worked_case():
+    samples = [Sample("", person, camera) for person, camera in ("ax", "ay", "bx", "cx")]
+    proxies, features = CameraProxies(2, samples), torch.tensor([[1.0, 0], [0, 1], [0.6, 0.8]])
+    batch = TrainBatch(None, torch.tensor([0, 0, 1]), None, None, torch.arange(3))
+    # Each crop becomes its own proxy, and c has none yet. Pairs are (own cosine, the others' cosines).
+    cases = [[(1, [0.6]), (0, [0.6])], [(0, [0.8]), (1, [0.8])], [(1, [0.6, 0.8])]]
+    losses = [np.mean([np.log1p(np.exp((np.array(o) - own) / 0.05).sum()) for own, o in crop]) for crop in cases]
+    assert proxies(features, batch).item() == pytest.approx(np.mean(losses), rel=1e-5)
 
 
 def test_triplet_loss_on_a_worked_case():

@@ -173,3 +173,16 @@ def test_the_report_on_cvsl_shows_its_insides(cli, people_folder):
     page = Page("report.html")
     assert all(heading in page.text for heading in ("mAP", "The worst queries", "Skeletons and fusion weights"))
     assert all(source.startswith("data:image/") for source in page.sources)
+
+
+def test_a_gallery_from_before_the_default_was_retrained_opens_whole(picture, tmp_path):
+    earlier, crops = reid_zoo.load("dinov2-short-market1501", precision="float32"), [picture(seed=n) for n in range(3)]
+    earlier.record.name = "dinov2-market1501"
+    saved = Gallery(earlier)
+    assert saved._identity == "470578c880551df894fa5f40ec4c35b9f9b29370612571680d7a7fe45336f530"
+    saved.add(["a", "b", "c"], crops)
+    for _ in range(2):  # it can be saved again
+        saved = Gallery.load(saved.save(tmp_path / "gallery", overwrite=True), reid_zoo.load())
+        assert saved.identify(crops) == ["a", "b", "c"]
+    with pytest.raises(ValueError, match="load dinov2-short-market1501"):
+        saved.search(reid_zoo.load().embed(crops))

@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,10 @@ import pytest
 import torch
 import yaml
 from lightning.pytorch import Callback, Trainer
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import reid_zoo
+from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
 from reid_zoo.hardware import training_precision
 from reid_zoo.models.ide.module import IDEModule
@@ -196,3 +199,46 @@ def test_a_plain_trainer_with_layer_wise_rates(people_folder):
     assert "backbone.network.blocks.1.attn.qkv.weight" in moved
     assert not any("blocks.0." in name or "patch_embed" in name for name in moved)
     assert trainer.test(module, data, verbose=False)[0]["test/valid_queries"] == 6
+
+
+class Waits(TorchDispatchMode, Callback):
+    """Notes the steps in which a value is read from a tensor, for which a GPU would have to catch up."""
+
+    def __init__(self):
+        super().__init__()
+        self.steps, self.step = set(), 0
+
+    def on_train_batch_start(self, trainer, *_):
+        self.step = trainer.global_step + 1
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(function.tags)
+        if function is torch.ops.aten.index.Tensor:
+            waits = any(index is not None and index.dtype == torch.bool for index in args[1])
+        if waits:
+            self.steps.add(self.step)
+        return function(*args, **(kwargs or {}))
+
+
+def test_only_logged_steps_wait_for_the_device():
+    changes = Augmentation(zoom=0.1, colour=0.1, saturation=0.1, relight=0.5, blur=0.5, erase=0.5)
+    module = IDEModule(
+        "test_resnet.r160_in1k", (32, 16), pretrained=False, whitening=1, proxy_weight=1, augmentation=changes
+    )
+    data = Synthetic(people=16, frames=2, people_per_batch=2, images_per_person=2, val_fraction=0)
+    with Waits() as waits:
+        Trainer(accelerator="cpu", max_steps=13, log_every_n_steps=10, callbacks=[waits]).fit(module, data)
+    assert waits.steps & set(range(2, 13)) == {10}
+
+
+def test_compiling_changes_no_weight(cli, tiny, monkeypatch):
+    traced = []
+
+    def backend(graph, inputs):  # the default one needs a compiler and a minute
+        traced.append(graph)
+        return graph.forward
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    cli("fit", *tiny)
+    cli("fit", *tiny, "--model.optimization.compile", "true")
+    assert (len(traced), weights(0)) == (1, weights(1))

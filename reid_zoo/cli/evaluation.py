@@ -12,7 +12,7 @@ from reid_zoo.data.benchmarks.folder import OwnData
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.evaluation.protocols import MEASURES
 from reid_zoo.evaluation.ranking import AveragePrecision
-from reid_zoo.hardware import choose_device, choose_dtype
+from reid_zoo.hardware import choose_device
 from reid_zoo.models.base import ReIDModel
 from reid_zoo.models.metric.module import MetricModule
 from reid_zoo.zoo import catalogue
@@ -42,14 +42,14 @@ def evaluate(
     datamodule = benchmark_class(data)(root=root, skip_unreadable=skip_unreadable)
     evaluation = Evaluation(datamodule, ap=ap, rerank=rerank, progress=True)
     if len(models) == 1 and (method := _closed_form(models[0])):
-        method.model.to(choose_device(device)).features.precision = choose_dtype(precision)
+        method.model.to(choose_device(device)).set_precision(precision)
+        method.model.features.precision = method.model.precision
         _set_test_fraction(datamodule, test_fraction, method.model)
         evaluation.add_method(method)
     else:
         loaded = [catalogue.load(model, device=device, precision=precision) for model in models]
         _set_test_fraction(datamodule, test_fraction, loaded[0])
-        for model in loaded:
-            evaluation.add_model(model)
+        evaluation.add_model(*loaded)
     report = evaluation.report()
     if as_json:
         print(json.dumps(report, indent=2))

@@ -1,5 +1,7 @@
 """The `reid-zoo` command. Nothing heavy is imported until a command needs it."""
 
+import atexit
+import gc
 import logging
 import os
 import pkgutil
@@ -13,6 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     logging.getLogger("reid_zoo").handlers = [logging.StreamHandler()]
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages: torch spends less time in page faults
+    gc.set_threshold(100_000)  # importing torch makes a million objects that all stay, and Python would comb them often
+    atexit.register(gc.freeze)
     try:
         if arguments and arguments[0] in TRAINING:
             pkgutil.resolve_name("reid_zoo.cli.training:run")(arguments)

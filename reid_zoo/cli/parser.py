@@ -130,7 +130,7 @@ def _sharing(command: NewCommand) -> None:
 
 def _add_reading(command: ArgumentParser) -> None:
     command.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
-    command.add_argument("--precision", default="float32", help="float32 (default), bfloat16 or float16")
+    command.add_argument("--precision", default="auto", help="auto (default), float32, bfloat16, float16 or int8")
     command.add_argument("--skip-unreadable", action="store_true", help="list bad images and go on")
 
 

@@ -20,7 +20,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from reid_zoo.data.benchmarks import benchmark_class
 from reid_zoo.data.module import ReIDDataModule
-from reid_zoo.hardware import training_precision
+from reid_zoo.hardware import keep_freed_memory, training_precision
 from reid_zoo.models.module import ReIDModule
 from reid_zoo.zoo.callbacks import PushModel, SaveModel, SavePairs, SavePredictions
 from reid_zoo.zoo.catalogue import NAME, list_models, recipe_file
@@ -29,6 +29,7 @@ from reid_zoo.zoo.checkpoint import lightning_state
 TRAINER_DEFAULTS = {
     "default_root_dir": "runs",
     "max_epochs": 60,
+    "benchmark": True,  # every batch has one size, so cuDNN can choose its kernels once
     "num_sanity_val_steps": 0,
     "log_every_n_steps": 10,
 }
@@ -45,7 +46,7 @@ FALSE_ALARMS = (
 )
 NAMED = re.compile("--(config|data|ckpt_path)=")
 # Unless they name a model of the zoo, these are paths of the user's machine, which a checkpoint must not reveal.
-PATH_OPTIONS = ("root", "start_from", "pose", "keypoints", "features")
+PATH_OPTIONS = ("root", "start_from", "teacher", "pose", "keypoints", "features")
 RECIPE_TRAINER_OPTIONS = ("max_epochs", "max_steps", "accumulate_grad_batches", "gradient_clip_val")
 
 
@@ -111,6 +112,7 @@ class TrainingCLI(LightningCLI):
 def run(arguments: list[str]) -> None:
     # Lightning reads sys.argv, and starts DDP's other processes with it.
     sys.argv[1:] = _with_names_resolved(arguments)
+    keep_freed_memory()
     warnings.filterwarnings("ignore", f".*({'|'.join(FALSE_ALARMS)})")
     os.environ.setdefault("JSONARGPARSE_DEPRECATION_WARNINGS", "off")
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_no_advert)

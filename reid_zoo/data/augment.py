@@ -8,6 +8,7 @@ import torch.nn.functional as F
 ERASED_AREA = (0.02, 0.4)
 ERASED_LOG_ASPECT = (-1.2, 1.2)
 GREY = 127.5
+BLUR_FACTOR = 3
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Augmentation:
         contrast: Largest change of contrast, as a share.
         colour: Largest change of each of R, G and B on its own, as a share.
         erase: Chance of painting a rectangle grey.
+        saturation: Largest change of saturation, as a share.
+        relight: Chance that brightness, contrast, colour and saturation change at all.
+        blur: Chance of losing detail, down to that of a crop a third the size.
     """
 
     flip: float = 0.5
@@ -33,6 +37,9 @@ class Augmentation:
     erase: float = 0.0
     stretch: float = 0.0
     colour: float = 0.0
+    saturation: float = 0.0
+    relight: float = 1.0
+    blur: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -42,7 +49,7 @@ class Augmentation:
     def __call__(self, images: torch.Tensor, geometry: torch.Tensor | None = None) -> torch.Tensor:
         """Turn RGB (N, 3, H, W) into changed float32 images, still in [0, 255]. `geometry` is by default drawn."""
         images = warp(images.float(), self.draw_geometry(images) if geometry is None else geometry)
-        return self._erased(self._relit(images)).contiguous(memory_format=torch.channels_last)
+        return self._erased(self._relit(self._blurred(images))).contiguous(memory_format=torch.channels_last)
 
     def draw_geometry(self, images: torch.Tensor) -> torch.Tensor:
         """An affine map (N, 2, 3) for each image, from output to input, in coordinates from -1 to 1."""
@@ -55,11 +62,24 @@ class Augmentation:
         zero = torch.zeros_like(x)
         return torch.stack([scale * stretch * mirror, zero, x, zero, scale, y], dim=1).view(-1, 2, 3)
 
+    def _blurred(self, images: torch.Tensor) -> torch.Tensor:
+        if not self.blur:
+            return images
+        small = F.avg_pool2d(images, BLUR_FACTOR, ceil_mode=True)
+        amount = (uniform(images, 0, 1) < self.blur) * uniform(images, 0.5, 1)
+        return images.lerp(F.interpolate(small, images.shape[2:], mode="bilinear"), amount)
+
     def _relit(self, images: torch.Tensor) -> torch.Tensor:
-        brightness = 1 + uniform(images, -self.brightness, self.brightness)
-        contrast = 1 + uniform(images, -self.contrast, self.contrast)
+        chosen = uniform(images, 0, 1) < self.relight if self.relight < 1 else 1
+
+        def factor(largest: float, channels: int = 1) -> torch.Tensor:
+            return 1 + chosen * uniform(images, -largest, largest, channels)
+
+        brightness, contrast = factor(self.brightness), factor(self.contrast)
         if self.colour:
-            brightness = brightness * (1 + uniform(images, -self.colour, self.colour, channels=3))
+            brightness = brightness * factor(self.colour, channels=3)
+        if self.saturation:
+            images = images.mean(dim=1, keepdim=True).lerp(images, factor(self.saturation))
         mean = images.mean(dim=(1, 2, 3), keepdim=True)
         return torch.addcmul(mean * brightness * (1 - contrast), images, brightness * contrast).clamp_(0, 255)
 

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -71,8 +72,8 @@ def read_image(image: OneImage) -> Image.Image:
     if not isinstance(image, str | os.PathLike):
         raise TypeError(f"{EXPECTED}; got a sequence that holds {type(image).__name__}.")
     try:
-        with Image.open(image) as opened:
-            return _as_displayed(opened)
+        with Image.open(image) as file:
+            return _as_displayed(file)
     except FileNotFoundError:
         raise FileNotFoundError(f"There is no image or folder at {image}.") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
@@ -90,28 +91,37 @@ def _as_displayed(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
+def read_batch(images: Sequence[OneImage], size: Size) -> torch.Tensor:
+    """RGB uint8 (N, 3, *size), channels last in memory."""
+    return _stacked(_resized(image, size) for image in images)
+
+
 def read_batches(batches: Iterable[Sequence[OneImage]], size: Size) -> Iterator[torch.Tensor]:
-    """Yield each batch as RGB uint8 (N, 3, *size), channels last in memory, while threads decode the next."""
-
-    def decode(image: OneImage) -> np.ndarray:
-        # Across, then down. Left to itself, Pillow chooses the order by size and version, and the pixels with it.
-        crop = read_image(image)
-        across = crop.resize((size[1], crop.height), Image.Resampling.BILINEAR)
-        return np.asarray(across.resize(size[::-1], Image.Resampling.BILINEAR))
-
-    def stack(pixels: Iterator[np.ndarray]) -> torch.Tensor:
-        return torch.from_numpy(np.stack(list(pixels))).permute(0, 3, 1, 2)
-
+    """Yield what `read_batch` gives for each, while threads decode the next."""
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         waiting = None
         for batch in batches:
-            # A PIL image may still have to read its file, which two threads must not do at once.
-            loaded = [read_image(image) if isinstance(image, Image.Image) else image for image in batch]
-            ready, waiting = waiting, pool.map(decode, loaded)
+            ready, waiting = waiting, pool.map(_resized, opened(batch), repeat(size))
             if ready is not None:
-                yield stack(ready)
+                yield _stacked(ready)
         if waiting is not None:
-            yield stack(waiting)
+            yield _stacked(waiting)
+
+
+def opened(images: Sequence[OneImage]) -> list[OneImage]:
+    """Fit for threads: a PIL image may still have to read its file, which two of them must not do at once."""
+    return [read_image(image) if isinstance(image, Image.Image) else image for image in images]
+
+
+def _resized(image: OneImage, size: Size) -> np.ndarray:
+    # Across, then down. Left to itself, Pillow chooses the order by size and version, and the pixels with it.
+    crop = read_image(image)
+    across = crop.resize((size[1], crop.height), Image.Resampling.BILINEAR)
+    return np.asarray(across.resize(size[::-1], Image.Resampling.BILINEAR))
+
+
+def _stacked(pixels: Iterable[np.ndarray]) -> torch.Tensor:
+    return torch.from_numpy(np.stack(list(pixels))).permute(0, 3, 1, 2)
 
 
 def read_masks(masks: Iterable[OneImage | torch.Tensor] | StrPath, size: Size) -> torch.Tensor:

@@ -5,10 +5,11 @@ from typing import Any, Literal, get_args
 import timm
 import torch
 from timm.layers import get_channel_dim
-from timm.models import group_parameters
+from timm.models import VisionTransformer, group_parameters
 from torch import nn
 
 from reid_zoo.data.images import Size
+from reid_zoo.models.routes import route_of
 
 Pooling = Literal["avg", "gem", "max-avg", "token", "token-avg"]
 
@@ -25,13 +26,17 @@ class Backbone(nn.Module):
         pooling: Over positions: "avg", "gem" (generalised mean) or "max-avg" (both, side by side). For a
             transformer also "token" (the class token) or "token-avg" (beside the mean patch).
         last_stride: 1 keeps a CNN's last stage at the resolution of the stage before it.
+        depth: Keep only so many of a vision transformer's first blocks.
     """
 
-    def __init__(self, name: str, input_size: Size, pooling: Pooling, last_stride: Literal[1, 2]) -> None:
+    def __init__(
+        self, name: str, input_size: Size, pooling: Pooling, last_stride: Literal[1, 2], depth: int | None = None
+    ) -> None:
         super().__init__()
         if pooling not in get_args(Pooling):
             raise ValueError(f"pooling must be one of {', '.join(get_args(Pooling))}; got {pooling!r}.")
         self.name, self.input_size, self.pooling, self.last_stride = name, input_size, pooling, last_stride
+        self.depth = depth
         self.network: Any = self._create(pretrained=False)
         self.prefix_tokens = getattr(self.network, "num_prefix_tokens", 0)
         if pooling.startswith("token") and not self.prefix_tokens:
@@ -60,7 +65,7 @@ class Backbone(nn.Module):
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         """Normalised pixels (N, 3, H, W) to float32 features (N, dimensions)."""
-        features = self.network.forward_features(pixels).float()
+        features = route_of(self.network)(pixels).float()
         if features.ndim == 4:
             channels = get_channel_dim(getattr(self.network, "output_fmt", "NCHW"))
             features = features.movedim(channels, -1).flatten(1, 2)
@@ -83,6 +88,10 @@ class Backbone(nn.Module):
             raise ValueError(f"{self.name} cannot be built for an input of {self.input_size}: {error}") from error
         if self.last_stride == 1:
             _remove_last_stride(network, self.name)
+        if self.depth is not None:
+            if not isinstance(network, VisionTransformer) or not 0 < self.depth <= len(network.blocks):
+                raise ValueError(f"{self.name} is not a vision transformer with {self.depth} blocks to keep.")
+            network.blocks = network.blocks[: self.depth]
         return network.to(memory_format=torch.channels_last)
 
 

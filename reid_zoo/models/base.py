@@ -1,9 +1,9 @@
 """What every model of the zoo can do."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +15,8 @@ from reid_zoo.data.images import Images, OneImage, Size, as_list, in_batches, re
 from reid_zoo.evaluation.distances import Distance
 from reid_zoo.evaluation.ranking import Embeddings
 from reid_zoo.files import StrPath
+from reid_zoo.hardware import choose_dtype
+from reid_zoo.models.int8 import inference as int8
 from reid_zoo.models.record import Record
 from reid_zoo.progress import progress_bar
 
@@ -22,6 +24,7 @@ BATCH_SIZE = 32
 MAX_SIDE = 2048
 
 Cameras = str | Sequence[str | None] | None  # one name for all crops, or one for each
+T = TypeVar("T")
 
 
 class ReIDModel(nn.Module):
@@ -34,6 +37,7 @@ class ReIDModel(nn.Module):
     """
 
     architecture: ClassVar[str]
+    int8_by_default: ClassVar[bool] = True
     dimensions: int
     cameras: Sequence[str] = ()  # those that it was adapted to
     pixel_mean: torch.Tensor
@@ -59,6 +63,14 @@ class ReIDModel(nn.Module):
         """Normalised pixels (N, 3, H, W) to embeddings (N, D)."""
         raise NotImplementedError
 
+    def set_precision(self, precision: str | torch.dtype) -> None:
+        """As `reid_zoo.load` takes it. "auto" depends on the device, so move the model first."""
+        possible = int8.can_run(self, self.pixel_mean.device)
+        dtype = choose_dtype(precision, auto=torch.int8 if possible and self.int8_by_default else torch.float32)
+        if dtype == torch.int8 and not possible:
+            raise ValueError(f"int8 needs an x86 CPU and one of the backbones {', '.join(int8.ROUTES)}.")
+        self.precision = dtype
+
     def normalise(self, images: torch.Tensor) -> torch.Tensor:
         return (images - self.pixel_mean) / self.pixel_std
 
@@ -68,20 +80,30 @@ class ReIDModel(nn.Module):
 
     @contextmanager
     def inference(self) -> Iterator[None]:
-        """Evaluation mode, no gradients, and `precision`."""
-        device, was_training = self.pixel_mean.device, self.training
-        self.eval()
+        """Evaluation mode, no gradients, and a 16-bit `precision`. `map_batches` adds int8."""
+        device, was_training, half = self.pixel_mean.device, self.training, self.precision.itemsize == 2
+        if switched := any(part.training for part in self.modules()):  # switching takes a tenth of one crop's time
+            self.eval()
         try:
-            with torch.no_grad(), torch.autocast(device.type, self.precision, enabled=self.precision != torch.float32):
+            with torch.no_grad(), torch.autocast(device.type, self.precision) if half else nullcontext():
                 yield
         finally:
-            self.train(was_training)
+            if switched:
+                self.train(was_training)
 
     def batches(self, crops: Sequence[OneImage], batch_size: int, progress: bool = False) -> Iterator[torch.Tensor]:
         """The crops as `forward` takes them."""
         batches = in_batches(crops, batch_size)
         pixels = progress_bar(read_batches(batches, self.input_size), len(batches), "Reading crops", show=progress)
         return (batch.to(self.pixel_mean.device) for batch in pixels)
+
+    def map_batches(
+        self, function: Callable[[torch.Tensor], T], crops: Sequence[OneImage], batch_size: int, progress: bool
+    ) -> Iterator[T]:
+        """Apply a function of this model to `batches`, in int8 if that is its precision. Call it within `inference`."""
+        if self.precision == torch.int8 and int8.can_run(self, self.pixel_mean.device):
+            return int8.map_batches(self, function, crops, self.input_size, batch_size, progress)
+        return map(function, self.batches(crops, batch_size, progress))
 
     def embed(
         self, images: Images, *, camera: Cameras = None, batch_size: int = BATCH_SIZE, progress: bool = False
@@ -92,13 +114,15 @@ class ReIDModel(nn.Module):
         (N, 3, H, W) tensor. A folder is read with its subfolders, in sorted order. `camera` is for adapted models.
         """
         crops = as_list(images)
-        embeddings, names = torch.empty(len(crops), self.dimensions), _each(camera, len(crops))
+        embeddings, names = np.empty((len(crops), self.dimensions), np.float32), _each(camera, len(crops))
         for name, model in {name: self.for_camera(name) for name in dict.fromkeys(names)}.items():
             rows = [row for row, its in enumerate(names) if its == name]
             with model.inference():
-                for n, batch in enumerate(model.batches([crops[row] for row in rows], batch_size, progress)):
-                    embeddings[rows[n * batch_size : (n + 1) * batch_size]] = model(batch).float().cpu()
-        return embeddings
+                done = 0
+                for batch in model.map_batches(model, [crops[row] for row in rows], batch_size, progress):
+                    embeddings[rows[done : done + len(batch)]] = batch.float().cpu().numpy()
+                    done += len(batch)
+        return torch.from_numpy(embeddings)
 
     def embed_tracks(
         self, tracks: Iterable[Images], *, camera: Cameras = None, batch_size: int = BATCH_SIZE, progress: bool = False

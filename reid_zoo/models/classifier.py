@@ -15,6 +15,7 @@ from reid_zoo.models.gradient import GradientModule
 from reid_zoo.models.losses import triplet_loss
 from reid_zoo.models.neck import NeckedModel
 from reid_zoo.models.optimization import Optimization
+from reid_zoo.models.proxies import CameraProxies
 from reid_zoo.models.whitening import REMEMBERED_BATCHES, WithinPersonScatter
 
 CAL_START = 25 / 60
@@ -31,6 +32,7 @@ class Objective:
     cal_weight: float
     cal_start: float
     whitening: float
+    proxy_weight: float = 0.0
 
 
 class ClassifierModule(GradientModule):
@@ -52,6 +54,7 @@ class ClassifierModule(GradientModule):
         self.variation = WithinPersonScatter(model.dimensions) if objective.whitening > 0 else None
         self.dropout = nn.Dropout(objective.dropout)
         self.adversary: ClothesAdversary | None = None
+        self.proxies: CameraProxies | None = None
 
     def build_heads(self, people: int) -> None:
         self.classifier = identity_classifier(self.model.dimensions, people)
@@ -66,16 +69,22 @@ class ClassifierModule(GradientModule):
             outfits = sorted({(s.person, s.outfit) for s in self.data.fitting.train}, key=repr)
             owners = torch.tensor(class_numbers([person for person, _ in outfits]))
             self.adversary = ClothesAdversary(self.model.dimensions, owners)
+        if stage == "fit" and self.objective.proxy_weight and self.proxies is None:
+            self.proxies = CameraProxies(self.model.dimensions, self.data.fitting.train)
 
-    def identity_losses(self, features: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
-        """The weighted terms for `features` (N, D) as they enter the neck."""
-        objective, centred = self.objective, self.model.neck(features)
+    def identity_losses(
+        self, features: torch.Tensor, centred: torch.Tensor, batch: TrainBatch
+    ) -> dict[str, torch.Tensor]:
+        """The weighted terms for features (N, D) as they enter the neck and as they leave it."""
+        objective = self.objective
         if self.variation is not None:
             self.variation.update(centred, batch.people)
         losses = {"identity": self.classification(self.classifier, centred, batch)}
         if objective.triplet_weight:
             triplet = triplet_loss(features, batch.people, objective.triplet_margin)
             losses["triplet"] = objective.triplet_weight * triplet
+        if self.proxies is not None:
+            losses["proxy"] = objective.proxy_weight * self.proxies(centred, batch)
         if self.adversary is not None:
             losses["outfit"], adversarial = self.adversary(centred, batch.outfits)
             begun = self.global_step >= objective.cal_start * self.trainer.estimated_stepping_batches
@@ -98,8 +107,12 @@ class ClassifierModule(GradientModule):
         super().on_load_checkpoint(state)
         if self.adversary is None and (owners := state["state_dict"].get("adversary.owners")) is not None:
             self.adversary = ClothesAdversary(self.model.dimensions, owners)
+        if self.trainer.state.fn != "fit":  # only that builds these
+            for name in {"proxies.proxies", "to_teacher.weight"} - self.state_dict().keys():
+                state["state_dict"].pop(name, None)
 
     def on_train_end(self) -> None:
+        super().on_train_end()
         self._refresh_maps()
 
     @torch.no_grad()

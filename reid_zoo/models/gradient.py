@@ -11,10 +11,13 @@ from reid_zoo.data.module import run_seed
 from reid_zoo.data.samples import people_in
 from reid_zoo.models.backbone import Backbone
 from reid_zoo.models.base import ReIDModel
+from reid_zoo.models.int8 import training as int8
 from reid_zoo.models.module import ReIDModule
 from reid_zoo.models.optimization import Optimization
+from reid_zoo.models.routes import Route, routed
 
 CLASSES_KEY = "training_people"
+SHOWN_EVERY = 10
 
 
 class GradientModule(ReIDModule):
@@ -34,6 +37,7 @@ class GradientModule(ReIDModule):
         super().__init__(model, start_from)
         self.optimization, self.augmentation, self.pretrained = optimization, augmentation, pretrained
         self.people = 0
+        self.routes: dict[torch.nn.Module, Route] = {}
 
     @property
     def backbone(self) -> Backbone:
@@ -74,16 +78,29 @@ class GradientModule(ReIDModule):
     def on_train_start(self) -> None:
         loader = cast(TrainLoader, self.trainer.train_dataloader)
         loader.resume_at = self._batches_into_epoch()
+        if self.optimization.compile:
+            mode = "reduce-overhead" if self.device.type == "cuda" else None  # CUDA graphs
+            self.routes = {self.backbone.network: torch.compile(self.backbone.network.forward_features, mode=mode)}
+            if self.optimization.int8 and int8.is_fast(self.device):
+                int8.begin(self.backbone)
+
+    def on_train_end(self) -> None:
+        self.routes = {}
+        if self.optimization.int8:
+            int8.finish(self.backbone)
 
     def training_step(self, batch: TrainBatch, batch_idx: int) -> torch.Tensor:
         # Seeded by the step, augmentation and dropout are the same whether or not the run was ever stopped.
         torch.manual_seed(hash((run_seed(), self.current_epoch, batch_idx, self.global_rank)))
         batch = self.augmented(batch)
-        losses = self.losses(self.model.normalise(batch.images), batch)
+        with routed(self.routes):
+            losses = self.losses(self.model.normalise(batch.images), batch)
         total = torch.stack(list(losses.values())).sum()
-        self.log_dict({f"train/{name}": value for name, value in losses.items()})
-        self.log("train/loss", total, prog_bar=True)
+        self.log_dict({f"train/{name}": value for name, value in losses.items()} | {"train/loss": total})
         self.log("train/epoch_loss", total, on_step=False, on_epoch=True, sync_dist=True, batch_size=1)
+        # With prog_bar=True, Lightning would wait for the device in every step.
+        if (self.global_step + 1) % SHOWN_EVERY == 0:
+            self.trainer.progress_bar_metrics["train/loss"] = total.item()
         return total
 
     def on_save_checkpoint(self, state: dict[str, Any]) -> None:

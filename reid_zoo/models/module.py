@@ -49,6 +49,12 @@ class ReIDModule(LightningModule):
         """Take the weights of `start_from`."""
         take_weights(self.model, start, source)
 
+    def learn_from(self, other: ReIDModel) -> None:
+        """Whom a teacher has seen, its student must not be tested on either."""
+        record = self.model.record
+        record.trained_on += [data for data in other.record.trained_on if data not in record.trained_on]
+        record.unlabelled = " ".join(sorted({*record.unlabelled.split(), *other.record.unlabelled.split()}))
+
     def training_batches(self) -> TrainLoader | ImageLoader:
         return self.data.identity_batches()
 
@@ -60,8 +66,7 @@ class ReIDModule(LightningModule):
             self.initialise()
             self.has_weights = True
         record, provenance = self.model.record, self.data.provenance()
-        if provenance not in record.trained_on:
-            record.trained_on.append(provenance)
+        record.trained_on = [*(data for data in record.trained_on if data != provenance), provenance]
         record.training |= {
             "seed": run_seed(),
             "precision": self.trainer.precision,

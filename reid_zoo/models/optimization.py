@@ -24,6 +24,9 @@ class Optimization:
             A transformer's layers are its embedding, then its blocks.
         warmup: Share of the run over which the rate rises from zero.
         drops: Shares of the run at which the rate falls to a tenth. Without any, it falls along a cosine.
+        compile: Pass the backbone through `torch.compile`, which needs a C++ compiler and takes up to minutes.
+        int8: End with the backbone's linear layers rounded to 8 bits. With `compile` on a CPU with VNNI, a transformer
+            is also trained in 8 bits.
     """
 
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
@@ -34,6 +37,8 @@ class Optimization:
     frozen_layers: int = 0
     warmup: float = 0.1
     drops: tuple[float, ...] = ()
+    compile: bool = False
+    int8: bool = False
 
     def __post_init__(self) -> None:
         if not (self.lr > 0 and 0 <= self.warmup < 1 and 0 < self.layer_decay <= 1 and self.frozen_layers >= 0):

@@ -1,6 +1,7 @@
 """Known people, to search and to identify among."""
 
 import json
+import logging
 import math
 import os
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ import safetensors
 import safetensors.torch
 import torch
 
+import reid_zoo
 from reid_zoo.data.images import Images, as_list
 from reid_zoo.evaluation.calibration import threshold_among
 from reid_zoo.evaluation.ranking import Embeddings
@@ -24,6 +26,9 @@ from reid_zoo.search.index import QUERIES_AT_ONCE, Index
 FORMAT_VERSION = 1
 UNKNOWN = "unknown"
 RIVALS = 64  # so many of the nearest entries are searched for the nearest other name
+EARLIER_WEIGHTS = {"dinov2-market1501": "dinov2-short-market1501"}  # what a shipped name once stood for
+
+log = logging.getLogger(__name__)
 
 
 class Match(NamedTuple):
@@ -46,6 +51,7 @@ class Gallery:
             raise TypeError(f"Expected a model, as `reid_zoo.load` returns; got {type(model).__name__}.")
         self.model = model
         self._identity = identity_of(model)
+        self._asked_for: str | None = None  # the model that `load` was given, if its earlier weights stand in
         self._index = Index()
         self._names: list[str] = []
         self._sources: list[str | None] = []
@@ -121,7 +127,8 @@ class Gallery:
         entries = json.dumps({"names": self._names, "sources": self._sources}).encode()
         tensors = {f"block{number}": block.rows for number, block in enumerate(self._index.blocks)}
         tensors["entries"] = torch.frombuffer(bytearray(entries), dtype=torch.uint8)
-        about = {"gallery_format": FORMAT_VERSION, "model": self._identity, "model_name": self.model.record.name}
+        name = self._asked_for or self.model.record.name
+        about = {"gallery_format": FORMAT_VERSION, "model": self._identity, "model_name": name}
         if Path(file).expanduser().is_dir():
             raise IsADirectoryError(f"{file} is a folder. A gallery is one file.")
         with atomic(file, overwrite=overwrite) as draft:
@@ -130,7 +137,10 @@ class Gallery:
 
     @classmethod
     def load(cls, file: StrPath, model: ReIDModel) -> Self:
-        """`model` must have the weights that built the gallery. Its name and threshold may have changed."""
+        """`model` must have the weights that built the gallery. Its name and threshold may have changed.
+
+        If a shipped model has been retrained since, the gallery opens with the earlier weights as its `model`.
+        """
         gallery, file = cls(model), Path(file).expanduser()
         if not file.is_file():
             raise FileNotFoundError(f"There is no gallery file at {file}.")
@@ -138,6 +148,9 @@ class Gallery:
             with safetensors.safe_open(file, "pt") as saved:
                 about = saved.metadata() or {}
                 version, identity, name = int(about["gallery_format"]), about["model"], about["model_name"]
+                if identity != gallery._identity and name == model.record.name and name in EARLIER_WEIGHTS:
+                    gallery = cls(reid_zoo.load(EARLIER_WEIGHTS[name], device=model.pixel_mean.device))
+                    gallery._asked_for = name
                 if (version, identity) == (FORMAT_VERSION, gallery._identity):
                     gallery._read(saved)
         except (safetensors.SafetensorError, LookupError, ValueError, TypeError) as error:
@@ -146,6 +159,8 @@ class Gallery:
             raise ValueError(f"{file} has format version {version}; this reid_zoo reads {FORMAT_VERSION}. Upgrade it.")
         if identity != gallery._identity:
             raise ValueError(f"{file} was built with another model ({name}). Their embeddings cannot be compared.")
+        if gallery._asked_for:
+            log.warning("%s is from before %s was retrained, so it goes on with %s.", file, name, EARLIER_WEIGHTS[name])
         return gallery
 
     def _read(self, saved: safetensors.safe_open) -> None:
@@ -172,6 +187,11 @@ class Gallery:
     ) -> tuple[torch.Tensor, list[str | None]]:
         sources: list[str | None]
         if isinstance(images, Embeddings) and images.ndim == 2 and "float" in str(images.dtype):
+            if self._asked_for:
+                raise ValueError(
+                    f"The gallery is from before {self._asked_for} was retrained. Give it crops, or load "
+                    f"{self.model.record.name} and use that both to open it and to embed."
+                )
             rows = self.model.checked(images).detach().cpu()
             sources = [None] * len(rows)
             if not torch.linalg.vector_norm(rows, dim=1).isfinite().all():

@@ -51,7 +51,7 @@ def load(
     model: StrPath = DEFAULT_MODEL,
     *,
     device: str | torch.device | None = None,
-    precision: str | torch.dtype = "float32",
+    precision: str | torch.dtype = "auto",
     pretrained: bool = True,
 ) -> ReIDModel:
     """A model, ready to embed. Only "hf://" addresses and $REID_ZOO_HUB lead to a download.
@@ -59,13 +59,14 @@ def load(
     Args:
         model: A name from `list_models`, a checkpoint folder, a Lightning `.ckpt`, or "hf://org/repo[@revision]".
         device: By default a CUDA GPU if there is one, else the CPU.
-        precision: What `embed` computes in: "float32", "bfloat16" or "float16".
+        precision: What `embed` computes in: "float32", "bfloat16", "float16" or "int8". "auto" is int8 where the
+            processor and the backbone allow it, and otherwise float32.
         pretrained: If false, the network of the named recipe with random weights.
     """
     from reid_zoo import hardware
     from reid_zoo.zoo import checkpoint
 
-    target, dtype = hardware.choose_device(device), hardware.choose_dtype(precision)
+    target = hardware.choose_device(device)
     if model in READY_MADE and model not in checkpoints():
         from reid_zoo.models.handcrafted.ready import ready_made
 
@@ -77,8 +78,8 @@ def load(
         from reid_zoo.zoo.recipe import module_of  # imports Lightning
 
         loaded = module_of(recipe_file(os.fspath(model))).model
-    loaded.precision = dtype
-    return loaded.to(target).eval()
+    loaded.to(target).set_precision(precision)
+    return loaded.eval()
 
 
 def locate(model: StrPath) -> Path:

@@ -15,13 +15,14 @@ from reid_zoo.models.base import ReIDModel
 from reid_zoo.models.config import LIGHTNING_KEY, build, checked_config, config_of, load_weights, record_in
 from reid_zoo.zoo.card import model_card
 from reid_zoo.zoo.catalogue import CARD, CONFIG, WEIGHTS
+from reid_zoo.zoo.storage import restored, stored
 
 
 def save(model: ReIDModel, folder: StrPath, *, half: bool = False, overwrite: bool = False) -> Path:
     folder = Path(folder).expanduser()
     if overwrite and folder.exists():
         _refuse_other_files(folder)
-    weights = safetensors.torch.save({name: _stored(name, t, half) for name, t in model.state_dict().items()})
+    weights = safetensors.torch.save(stored(model.state_dict(), half))
     config = config_of(model) | {"sha256": hashlib.sha256(weights).hexdigest()}
     with atomic(folder, overwrite=overwrite) as draft:
         draft.mkdir()
@@ -50,7 +51,7 @@ def read_folder(folder: Path) -> ReIDModel:
         tensors = safetensors.torch.load(weights)
     except safetensors.SafetensorError as error:
         raise ValueError(f"{folder / WEIGHTS} is not a safetensors file: {error}") from error
-    return _built(config, tensors, folder)
+    return _built(config, restored(tensors), folder)
 
 
 def read_lightning(file: Path) -> ReIDModel:
@@ -78,18 +79,6 @@ def _built(config: Mapping[str, Any], weights: Mapping[str, torch.Tensor], sourc
         raise ValueError(f"The config of {source} describes no model of this zoo: {error!r}") from error
     load_weights(model, weights, source)
     return model
-
-
-def _stored(name: str, tensor: torch.Tensor, half: bool) -> torch.Tensor:
-    """In float16 where that loses nothing, or was asked for. Norms and biases are few, and keep every bit."""
-    tensor = tensor.detach().cpu().contiguous()
-    if not tensor.isfinite().all():
-        raise ValueError(f"The weight {name} holds NaN or infinite values: training has diverged.")
-    if tensor.is_floating_point() and tensor.ndim > 1:
-        rounded = tensor.half()
-        if (half and rounded.isfinite().all()) or torch.equal(rounded.to(tensor.dtype), tensor):
-            return rounded
-    return tensor
 
 
 def _refuse_other_files(folder: Path) -> None:

@@ -27,14 +27,16 @@ class Evaluation:
         self.transductive = rerank
         self.first: tuple[ReIDModel, Protocol, dict[str, torch.Tensor]] | None = None  # for a closer look
 
-    def add_model(self, model: ReIDModel) -> None:
-        """On every split whose test people it cannot have been trained on."""
-        splits = self.data.unseen_splits(model.record.trained_on)
-        if set(splits) & set(self.splits):
+    def add_model(self, *models: ReIDModel) -> None:
+        """Each on every split whose test people it cannot have been trained on."""
+        unseen = [self.data.unseen_splits(model.record.trained_on) for model in models]
+        taken = [split for splits in (self.splits, *unseen) for split in splits]
+        if len(set(taken)) < len(taken):
             raise ValueError(f"Models are pooled only if each was trained on another split of {self.data.name}.")
-        samples = {sample.path: sample for sample in samples_in(self.data.test_protocols(splits))}
-        self.transductive |= model.record.saw_unlabelled(samples)
-        self._score(model, splits, embedded(model, list(samples.values()), self.progress))
+        for model, splits in zip(models, unseen, strict=True):
+            samples = {sample.path: sample for sample in samples_in(self.data.test_protocols(splits))}
+            self.transductive |= model.record.saw_unlabelled(samples)
+            self._score(model, splits, embedded(model, list(samples.values()), self.progress))
 
     def add_method(self, method: "MetricModule", frames: dict[str, torch.Tensor] | None = None) -> None:
         """Solved anew on the training people of each split. `frames` holds features by path, and gains the rest."""
@@ -73,8 +75,9 @@ class Evaluation:
 
     def _score(self, model: ReIDModel, splits: list[int], embeddings: torch.Tensor) -> None:
         protocols = self.data.test_protocols(splits)
+        ranked = embeddings if model.own_distance else embeddings.to(model.pixel_mean.device)
         self.trials += run_protocols(
-            protocols, embeddings, pool=model.pool, distance=model.own_distance, ap=self.ap, rerank=self.rerank
+            protocols, ranked, pool=model.pool, distance=model.own_distance, ap=self.ap, rerank=self.rerank
         )
         self.splits += splits
         self.first = self.first or (model, protocols[0], dict(zip(paths_in(protocols), embeddings, strict=True)))
@@ -94,8 +97,7 @@ def evaluate(
     trained on its own split, pool into one mean.
     """
     evaluation = Evaluation(data, ap=ap, rerank=rerank, progress=progress)
-    for model in [models] if isinstance(models, ReIDModel) else models:
-        evaluation.add_model(model)
+    evaluation.add_model(*([models] if isinstance(models, ReIDModel) else models))
     return evaluation.report()
 
 

@@ -1,5 +1,6 @@
 """A deep model as one ONNX file."""
 
+import copy
 import logging
 import warnings
 from pathlib import Path
@@ -48,12 +49,14 @@ def _resized_rows(pixels: torch.Tensor, length: int) -> torch.Tensor:
 
 
 def export(model: ReIDModel, file: StrPath, *, camera: str | None = None, overwrite: bool = False) -> float:
-    """Write the file only if onnxruntime agrees with `embed`, and return the lowest cosine between the two."""
+    """Write the file only if onnxruntime agrees with `embed` in float32, and return their lowest cosine."""
     model = model.for_camera(camera)
     if any(getattr(part, "architecture", None) in READY_MADE for part in model.modules()):
         raise ValueError("Hand-crafted descriptors are not networks, so they cannot be exported.")
-    if model.pixel_mean.device.type != "cpu" or model.precision != torch.float32:
-        raise ValueError('Export a model that was loaded with device="cpu", in float32.')
+    if model.pixel_mean.device.type != "cpu":
+        raise ValueError('Export a model that was loaded with device="cpu".')
+    model = copy.copy(model)
+    model.precision = torch.float32
     if not overwrite:
         refuse_existing(Path(file).expanduser())
     optional("onnxscript", "onnx")

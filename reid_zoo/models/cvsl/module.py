@@ -140,7 +140,8 @@ class CVSLModule(ClassifierModule):
     def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
         assert batch.body is not None
         branches = self.model.branches(pixels, batch.body, self.model.fusion.branches)
-        losses = self.identity_losses(self.model.fusion(branches)[0], batch)
+        fused = self.model.fusion(branches)[0]
+        losses = self.identity_losses(fused, self.model.neck(fused), batch)
         for name, features in branches.items():
             losses[f"{name}_identity"] = self.classification(self.branch_classifiers[name], features, batch)
             if self.viewpoint_weight:

@@ -88,7 +88,7 @@ class CVSL(NeckedModel):
         crops = as_list(images)
         widths = self.dimensions, self.appearance.dimensions, self.shape.dimensions, self.dimensions
         with self.inference():
-            found = [self._parts(batch) for batch in self.batches(crops, batch_size, progress)]
+            found = list(self.map_batches(self._parts, crops, batch_size, progress))
         columns = zip((torch.empty(0, width) for width in widths), *found, strict=True)
         return Parts(*(torch.cat([part.float().cpu() for part in column]) for column in columns))
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
 
 from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.images import Size
-from reid_zoo.data.loaders import TrainBatch
+from reid_zoo.data.loaders import TrainBatch, TrainLoader
 from reid_zoo.models.backbone import Pooling
 from reid_zoo.models.classifier import CAL_START, ClassifierModule, Objective
+from reid_zoo.models.distillation import Teacher
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.models.optimization import Optimization
 
@@ -37,6 +39,11 @@ class IDEModule(ClassifierModule):
         cal_weight: Of the clothes-based adversarial loss, which needs outfit labels; 0 leaves it out.
         cal_start: Share of the run after which that loss applies.
         mirror: Embed each crop together with its mirror image, which takes twice as long.
+        proxy_weight: Of a ranking loss against every training person in every camera; 0 leaves it out.
+        depth: Keep only so many of a vision transformer's first blocks.
+        teacher: A model of the zoo whose embeddings to imitate. With the same backbone, it gives the first weights too.
+        teacher_weight: Of that loss.
+        teacher_blocks: Which of its blocks a student with a `depth` begins with; by default, evenly spaced ones.
     """
 
     model: IDE
@@ -62,12 +69,41 @@ class IDEModule(ClassifierModule):
         cal_weight: float = 0.0,
         cal_start: float = CAL_START,
         mirror: bool = False,
+        proxy_weight: float = 0.0,
+        depth: int | None = None,
+        teacher: str | None = None,
+        teacher_weight: float = 20.0,
+        teacher_blocks: Sequence[int] | None = None,
     ) -> None:
-        model = IDE(backbone, input_size, pooling, last_stride, bn_neck, whitening > 0, mean, std, mirror)
+        model = IDE(backbone, input_size, pooling, last_stride, bn_neck, whitening > 0, mean, std, mirror, depth)
         objective = Objective(
-            dropout, label_smoothing, triplet_weight, triplet_margin, cal_weight, cal_start, whitening
+            dropout, label_smoothing, triplet_weight, triplet_margin, cal_weight, cal_start, whitening, proxy_weight
         )
         super().__init__(model, objective, optimization, augmentation, pretrained, start_from)
+        self.teacher_name, self.teacher_weight, self.teacher_blocks = teacher, teacher_weight, teacher_blocks
+        self.teacher: Teacher | None = None
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == "fit" and self.teacher_name is not None and self.teacher is None:
+            self.teacher = Teacher(self.teacher_name, self.trainer.strategy.root_device)
+            self.to_teacher = self.teacher.head(self.model.dimensions)
+            self.learn_from(self.teacher.model)
+
+    def initialise(self) -> None:
+        if self.teacher is None or not self.teacher.lend_weights(self.backbone, self.teacher_blocks):
+            super().initialise()
+
+    def training_batches(self) -> TrainLoader:
+        if self.teacher is not None:
+            self.targets = self.teacher.embeddings(self.data.fitting.train, self.data.cache_owner).to(self.device)
+        return self.data.identity_batches()
 
     def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
-        return self.identity_losses(self.model.backbone(pixels), batch)
+        features = self.model.backbone(pixels)
+        centred = self.model.neck(features)
+        losses = self.identity_losses(features, centred, batch)
+        if self.teacher is not None:
+            cosines = F.cosine_similarity(self.to_teacher(centred).float(), self.targets[batch.rows].float())
+            losses["teacher"] = self.teacher_weight * (1 - cosines.mean())
+        return losses

@@ -31,21 +31,24 @@ class IDE(NeckedModel):
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
         mirror: bool = False,
+        depth: int | None = None,
     ) -> None:
         pretraining = timm_config(backbone)
         super().__init__(input_size, mean or pretraining.mean, std or pretraining.std)
-        self.backbone = Backbone(backbone, self.input_size, pooling, last_stride)
+        self.backbone = Backbone(backbone, self.input_size, pooling, last_stride, depth)
         self.add_neck(self.backbone.dimensions, bn_neck, linear_map)
         self.mirror = mirror
 
     def arguments(self) -> dict[str, Any]:
+        # These two are left out while unset, which keeps the identity of models and galleries that never named them.
+        optional = {"mirror": self.mirror, "depth": self.backbone.depth}
         return {
             "backbone": self.backbone.name,
             "pooling": self.backbone.pooling,
             "last_stride": self.backbone.last_stride,
             "bn_neck": isinstance(self.neck, nn.BatchNorm1d),
             "linear_map": self.linear_map is not None,
-        } | ({"mirror": True} if self.mirror else {})
+        } | {name: value for name, value in optional.items() if value}
 
     def encode(self, pixels: torch.Tensor) -> torch.Tensor:
         centred = self.neck(self.backbone(pixels))

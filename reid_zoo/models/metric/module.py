@@ -61,7 +61,7 @@ class MetricModule(OnePassModule):
     ) -> None:
         if regularisation <= 0 or negatives_per_track < 1 or (components is not None and components < 1):
             raise ValueError("regularisation, components and negatives_per_track must be above 0.")
-        base = reid_zoo.load(features, device="cpu")
+        base = reid_zoo.load(features, device="cpu", precision="float32")
         if base.own_distance and (mixture or not isinstance(base, ModeModel)):
             raise ValueError(f"{features} has a distance of its own, so it cannot be used in this way.")
         model = LearntMetric.over(base)

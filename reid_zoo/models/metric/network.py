@@ -22,6 +22,7 @@ class LearntMetric(ModeModel):
     """
 
     architecture = "metric"
+    int8_by_default = False  # the map was fitted to exact features, and magnifies small differences
     origin: torch.Tensor
     linear_map: torch.Tensor
 

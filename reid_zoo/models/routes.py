@@ -1,0 +1,27 @@
+"""Faster stand-ins for a timm network's `forward_features`. They hold for one thread, and never enter the model."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch import nn
+
+Route = Callable[[torch.Tensor], torch.Tensor]
+
+_routes: ContextVar[Mapping[nn.Module, Route]] = ContextVar("routes")
+
+
+@contextmanager
+def routed(routes: Mapping[nn.Module, Route]) -> Iterator[None]:
+    token = _routes.set(routes)
+    try:
+        yield
+    finally:
+        _routes.reset(token)
+
+
+def route_of(network: Any) -> Route:
+    routes = {} if torch.compiler.is_compiling() else _routes.get({})  # a context variable cannot be traced
+    return routes.get(network, network.forward_features)
