@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+DEVICE ?= cpu
 
-.PHONY: install demo test lint publish cvsl-ltcc cvsl-prcc cvsl-vc-clothes cal-ltcc cal-prcc
+.PHONY: install demo test lint bench publish cvsl-ltcc cvsl-prcc cvsl-vc-clothes cal-ltcc cal-prcc
 
 install: $(VENV)/installed
 
@@ -21,6 +22,12 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Speed beside torchreid; with DEVICE=cuda, on a GPU. It needs Market-1501 in $REID_ZOO_DATA, and an idle machine.
+bench: install
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	for work in embed score train; do $(BIN)/python benchmarks/speed_$$work.py $(DEVICE) || exit 1; done
+	$(BIN)/python benchmarks/$(if $(filter cuda,$(DEVICE)),speed_to_accuracy,speed_commands).py
 
 # make publish HUB=org [OPTIONS=--public]
 publish: install
