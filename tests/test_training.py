@@ -15,6 +15,8 @@ import reid_zoo
 from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
 from reid_zoo.hardware import training_precision
+from reid_zoo.models import gradient
+from reid_zoo.models.backbone import Backbone
 from reid_zoo.models.ide.module import IDEModule
 from reid_zoo.models.optimization import Optimization
 from reid_zoo.zoo.catalogue import recipes
@@ -242,3 +244,14 @@ def test_compiling_changes_no_weight(cli, tiny, monkeypatch):
     cli("fit", *tiny)
     cli("fit", *tiny, "--model.optimization.compile", "true")
     assert (len(traced), weights(0)) == (1, weights(1))
+
+
+def test_rewinding_moves_the_backbone_back_once(monkeypatch):
+    origin = Backbone("test_resnet.r160_in1k", (32, 16), "avg", 2).network
+    monkeypatch.setattr(Backbone, "pretrained", lambda _: origin)
+    monkeypatch.setattr(gradient, "STEPS_TO_SETTLE", 2)
+    module = IDEModule("test_resnet.r160_in1k", (32, 16), optimization=Optimization(lr=1e-9, rewind=0.25))
+    module.has_weights, network = True, module.backbone.network
+    wanted = network.conv1[0].weight.detach().lerp(origin.conv1[0].weight.detach(), 0.25)
+    quiet_trainer(max_steps=4).fit(module, Synthetic(people=16, frames=2, people_per_batch=2, val_fraction=0))
+    torch.testing.assert_close(network.conv1[0].weight.detach(), wanted)

@@ -44,14 +44,16 @@ class Backbone(nn.Module):
         self.dimensions: int = self.network.num_features * (2 if "-" in pooling else 1)
 
     def load_pretrained(self) -> None:
-        """Take timm's weights, downloading them the first time."""
+        self.network.load_state_dict(self.pretrained().state_dict())
+
+    def pretrained(self) -> Any:
+        """The same network with timm's weights, which are downloaded the first time."""
         try:
-            pretrained = self._create(pretrained=True)
+            return self._create(pretrained=True)
         except (OSError, RuntimeError) as error:
             raise OSError(
                 f"Cannot get the pretrained weights of {self.name} from the Hugging Face Hub: {error}"
             ) from error
-        self.network.load_state_dict(pretrained.state_dict())
 
     def freeze(self, layers: int) -> None:
         """Stop the first `layers` from learning, and any weights that pooling bypasses, which DDP would wait for."""

@@ -18,6 +18,7 @@ from reid_zoo.models.routes import Route, routed
 
 CLASSES_KEY = "training_people"
 SHOWN_EVERY = 10
+STEPS_TO_SETTLE = 100  # after a rewind, for the statistics of the norm layers and of the whitening
 
 
 class GradientModule(ReIDModule):
@@ -37,6 +38,7 @@ class GradientModule(ReIDModule):
         super().__init__(model, start_from)
         self.optimization, self.augmentation, self.pretrained = optimization, augmentation, pretrained
         self.people = 0
+        self.origin: list[torch.Tensor] = []
         self.routes: dict[torch.nn.Module, Route] = {}
 
     @property
@@ -78,11 +80,20 @@ class GradientModule(ReIDModule):
     def on_train_start(self) -> None:
         loader = cast(TrainLoader, self.trainer.train_dataloader)
         loader.resume_at = self._batches_into_epoch()
+        if self.optimization.rewind and self.pretrained:  # fetched now, so that the run cannot fail near its end
+            self.origin = [weight.detach() for weight in self.backbone.pretrained().parameters()]
         if self.optimization.compile:
             mode = "reduce-overhead" if self.device.type == "cuda" else None  # CUDA graphs
             self.routes = {self.backbone.network: torch.compile(self.backbone.network.forward_features, mode=mode)}
             if self.optimization.int8 and int8.is_fast(self.device):
                 int8.begin(self.backbone)
+                self.model.record.training["precision"] += " with int8 products"
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        steps = int(self.trainer.estimated_stepping_batches)
+        if self.origin and self.global_step == steps - max(steps // 20, STEPS_TO_SETTLE):
+            for weight, first in zip(self.backbone.network.parameters(), self.origin, strict=True):
+                weight.detach().lerp_(first.to(weight.device), self.optimization.rewind)
 
     def on_train_end(self) -> None:
         self.routes = {}

@@ -24,6 +24,8 @@ class Optimization:
             A transformer's layers are its embedding, then its blocks.
         warmup: Share of the run over which the rate rises from zero.
         drops: Shares of the run at which the rate falls to a tenth. Without any, it falls along a cosine.
+        rewind: Share of the way by which the backbone moves back to timm's weights shortly before the end (Wortsman
+            et al., 2022). That restores some of what carries over to other cameras.
         compile: Pass the backbone through `torch.compile`, which needs a C++ compiler and takes up to minutes.
         int8: End with the backbone's linear layers rounded to 8 bits. With `compile` on a CPU with VNNI, a transformer
             is also trained in 8 bits.
@@ -39,10 +41,13 @@ class Optimization:
     drops: tuple[float, ...] = ()
     compile: bool = False
     int8: bool = False
+    rewind: float = 0.0
 
     def __post_init__(self) -> None:
         if not (self.lr > 0 and 0 <= self.warmup < 1 and 0 < self.layer_decay <= 1 and self.frozen_layers >= 0):
             raise ValueError("Expected lr > 0, warmup in [0, 1), layer_decay in (0, 1] and frozen_layers >= 0.")
+        if not 0 <= self.rewind < 1:
+            raise ValueError(f"rewind must be at least 0 and under 1, not {self.rewind}.")
 
     def build(
         self, whole: nn.Module, backbone: nn.Module, steps: int, *, fused: bool
