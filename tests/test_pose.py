@@ -103,8 +103,9 @@ def test_nobody_gives_low_confidence(pose, picture):
     assert body.confidence.mean(dim=1).max() < 0.3
 
 
-def test_a_keypoint_file_outlives_a_move(cli, pose, people_folder):
+def test_a_keypoint_file_outlives_a_move(cli, pose, people_folder, monkeypatch):
     root = people_folder()
+    monkeypatch.setattr("reid_zoo.cli.keypoints.AT_ONCE", 5)
     cli("keypoints", root)
     assert "already exists" in cli("keypoints", root, fails=True).err
     paths = sorted(map(str, root.rename("moved").glob("*/*.png")), reverse=True)

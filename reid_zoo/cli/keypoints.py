@@ -1,15 +1,18 @@
 """`reid-zoo keypoints`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from PIL import Image
 
 from reid_zoo.cli.arguments import image_paths, require_free
 from reid_zoo.data.body import Body
-from reid_zoo.data.images import read_image
-from reid_zoo.data.keypoints import Keypoints, save_keypoints
+from reid_zoo.data.images import OneImage, in_batches, read_image
+from reid_zoo.data.keypoints import save_keypoints
 from reid_zoo.progress import progress_bar
+
+AT_ONCE = 512
 
 
 def keypoints(
@@ -25,6 +28,7 @@ def keypoints(
 ) -> None:
     require_free(output, ".npz", overwrite)
     paths = image_paths(images, skip_unreadable)
+    estimate: Callable[[Sequence[OneImage]], Body]
     if estimator == "blazepose":
         from reid_zoo.models.pose.blazepose import BlazePose
 
@@ -32,20 +36,22 @@ def keypoints(
             raise ValueError(
                 "blazepose needs --weights: the wheel that `pip download --no-deps mediapipe==0.10.21` gets."
             )
-        found = Keypoints(_one_by_one(BlazePose(weights), paths), estimator)
+        estimate = partial(_one_by_one, BlazePose(weights))
     elif estimator == "mmpose":
         from reid_zoo.models.pose.mmpose import MMPose
 
-        found = Keypoints(_one_by_one(MMPose(mmpose_model, weights, device), paths), estimator)
+        estimate = partial(_one_by_one, MMPose(mmpose_model, weights, device))
     else:
         from reid_zoo.models.pose.network import as_pose
         from reid_zoo.zoo.catalogue import load
 
         model = as_pose(load(estimator, device=device, precision=precision))
-        found = Keypoints(model.bodies(paths, progress=True), model.record.name or model.architecture)
-    save_keypoints(output, paths, found, overwrite=overwrite)
+        estimate, estimator = model.bodies, model.record.name or model.architecture
+    batches = in_batches(paths, AT_ONCE)
+    bodies = progress_bar(map(estimate, batches), len(batches), "Estimating")
+    save_keypoints(output, paths, bodies, estimator, overwrite=overwrite)
     print(f"Saved the keypoints of {len(paths)} crops in {output}", file=sys.stderr)
 
 
-def _one_by_one(estimate: Callable[[Image.Image], Body], paths: list[str]) -> Body:
-    return Body.joined(estimate(read_image(path)) for path in progress_bar(paths, len(paths), "Estimating"))
+def _one_by_one(estimate: Callable[[Image.Image], Body], paths: Sequence[OneImage]) -> Body:
+    return Body.joined(estimate(read_image(path)) for path in paths)

@@ -3,14 +3,14 @@
 import json
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from reid_zoo.data.body import JOINTS, Body, from_pixels, in_pixels
+from reid_zoo.data.body import JOINTS, MASK_SIZE, Body, from_pixels, in_pixels
 from reid_zoo.data.images import sizes_of
 from reid_zoo.files import StrPath, atomic
 
@@ -22,20 +22,31 @@ class Keypoints(NamedTuple):
     estimator: str
 
 
-def save_keypoints(file: StrPath, paths: Sequence[str], keypoints: Keypoints, *, overwrite: bool = False) -> None:
-    body, sizes = keypoints.body, sizes_of(paths)
-    with atomic(file, overwrite=overwrite) as draft, draft.open("wb") as output:
-        np.savez_compressed(
-            output,
-            format_version=FORMAT_VERSION,
-            estimator=keypoints.estimator,
-            paths=np.array(paths, dtype=str),
-            sizes=sizes.numpy(),
-            joints=in_pixels(body.joints, sizes).numpy(),
-            confidence=body.confidence.numpy(),
-            yaw=body.yaw.numpy(),
-            mask=body.mask.half().numpy(),
-        )
+def save_keypoints(
+    file: StrPath, paths: Sequence[str], batches: Iterable[Body], estimator: str, *, overwrite: bool = False
+) -> None:
+    """Masks are nearly all of the file, so they are written as the batches come."""
+    with atomic(file, overwrite=overwrite) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        skeletons = []
+        with archive.open("mask.npy", "w", force_zip64=True) as masks:
+            header = {"descr": "<f2", "fortran_order": False, "shape": (len(paths), *MASK_SIZE)}
+            np.lib.format.write_array_header_1_0(masks, header)
+            for batch in batches:
+                masks.write(batch.mask.numpy().astype("<f2").tobytes())
+                skeletons.append(batch._replace(mask=torch.empty(0, *MASK_SIZE)))
+        body, sizes = Body.joined(skeletons), sizes_of(paths)
+        arrays = {
+            "format_version": FORMAT_VERSION,
+            "estimator": estimator,
+            "paths": paths,
+            "sizes": sizes.numpy(),
+            "joints": in_pixels(body.joints, sizes).numpy(),
+            "confidence": body.confidence.numpy(),
+            "yaw": body.yaw.numpy(),
+        }
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, np.asarray(array))
 
 
 def read_keypoints(source: StrPath, paths: Sequence[str]) -> Keypoints:
