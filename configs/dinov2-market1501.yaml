@@ -1,4 +1,5 @@
-# The default model: DINOv2 ViT-S/14, fine-tuned as an identity classifier with a triplet loss.
+# The default model: DINOv2 ViT-S/14 with camera proxies, and changes of light, colour and sharpness.
+# The shipped weights were trained with --model.start_from dinov2-short-market1501.
 method: dinov2
 model:
   class_path: reid_zoo.models.ide.module.IDEModule
@@ -7,10 +8,21 @@ model:
     input_size: [168, 70]
     pooling: token-avg
     whitening: 0.3
-    optimization: {lr: 1.5e-4, head_lr_factor: 10, layer_decay: 0.87, frozen_layers: 3, warmup: 0.049}
-    augmentation: {shift: 0.04, brightness: 0.2, contrast: 0.2, erase: 0.25}
+    proxy_weight: 1.0
+    optimization: {lr: 1.2e-4, head_lr_factor: 10, layer_decay: 0.87, frozen_layers: 3, warmup: 0.03, rewind: 0.3, int8: true}
+    augmentation:
+      shift: 0.04
+      zoom: 0.06
+      stretch: 0.08
+      brightness: 0.4
+      contrast: 0.35
+      colour: 0.12
+      saturation: 0.3
+      relight: 0.6
+      blur: 0.1
+      erase: 0.4
 data:
   class_path: reid_zoo.data.benchmarks.Market1501
   init_args: {people_per_batch: 8, images_per_person: 4, val_fraction: 0.04}
 trainer:
-  max_epochs: 11
+  max_epochs: 20
