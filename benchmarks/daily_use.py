@@ -7,12 +7,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from timing import best_of, seconds
 
 import reid_zoo
 from reid_zoo.data.benchmarks import Market1501
@@ -20,18 +20,9 @@ from reid_zoo.data.benchmarks import Market1501
 ENTRIES, BLOCK = 1_000_000, 50_000
 
 
-def best_of(count, work):
-    times = []
-    for _ in range(count):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def command(*arguments):
     line = [sys.executable, "-m", "reid_zoo", *map(str, arguments)]
-    print(f"reid-zoo {' '.join(line[3:7])}: {best_of(1, lambda: subprocess.run(line, check=True)):.1f} s", flush=True)
+    print(f"reid-zoo {' '.join(line[3:7])}: {seconds(lambda: subprocess.run(line, check=True)):.1f} s", flush=True)
 
 
 def gallery_search(model):
@@ -40,7 +31,7 @@ def gallery_search(model):
         gallery.add(str(block), F.normalize(torch.randn(BLOCK, model.dimensions)))
     crop = np.zeros((128, 64, 3), np.uint8)
     for name, query in (("an embedding", model.embed(crop)), ("a crop", crop)):
-        print(f"{name} against {len(gallery):,}: {best_of(5, lambda query=query: gallery.search(query)):.3f} s")
+        print(f"{name} against {len(gallery):,}: {best_of(5, lambda query=query: gallery.search(query))[0]:.3f} s")
 
 
 def boxes(model):
@@ -51,7 +42,7 @@ def boxes(model):
         ("embed", lambda: model.embed(crops)),
         ("embed_boxes", lambda: model.embed_boxes(frame, corners)),
     ):
-        print(f"{name}: {1000 * best_of(4, work) / len(crops):.1f} ms a crop")
+        print(f"{name}: {1000 * best_of(4, work)[0] / len(crops):.1f} ms a crop")
 
 
 def main():
