@@ -89,7 +89,7 @@ def torchreid(root, device, batch, workers):
 def plain(root, device, batch, workers):
     from torchvision import datasets, models, transforms
 
-    from reid_zoo.models.losses import triplet_loss
+    from reid_zoo.training.losses import triplet_loss
 
     changes = [transforms.Resize((256, 128)), transforms.RandomHorizontalFlip(), transforms.RandomCrop((256, 128), 10)]
     changes += [transforms.ToTensor(), transforms.Normalize(0.45, 0.225), transforms.RandomErasing()]

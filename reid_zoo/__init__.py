@@ -4,27 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reid_zoo.deploy.export import export
     from reid_zoo.evaluation.ranking import Scores, score
-    from reid_zoo.models.base import ReIDModel
+    from reid_zoo.networks.reid import ReIDModel
+    from reid_zoo.networks.wrapped import wrap
     from reid_zoo.search.gallery import Gallery
     from reid_zoo.zoo.calibration import calibrate
-    from reid_zoo.zoo.catalogue import list_models, load
+    from reid_zoo.zoo.catalogue import list_models
     from reid_zoo.zoo.evaluation import evaluate
-    from reid_zoo.zoo.export import export
+    from reid_zoo.zoo.loading import load
 
 __version__ = "0.1.0"
-__all__ = ["Gallery", "ReIDModel", "Scores", "calibrate", "evaluate", "export", "list_models", "load", "score"]
+__all__ = ["Gallery", "ReIDModel", "Scores", "calibrate", "evaluate", "export", "list_models", "load", "score", "wrap"]
 
 _HOMES = {
     "Gallery": "search.gallery",
-    "ReIDModel": "models.base",
+    "ReIDModel": "networks.reid",
     "Scores": "evaluation.ranking",
     "calibrate": "zoo.calibration",
     "evaluate": "zoo.evaluation",
-    "export": "zoo.export",
+    "export": "deploy.export",
     "list_models": "zoo.catalogue",
-    "load": "zoo.catalogue",
+    "load": "zoo.loading",
     "score": "evaluation.ranking",
+    "wrap": "networks.wrapped",
 }
 
 

@@ -37,6 +37,11 @@ def file_fingerprint(path: StrPath) -> str:
     return fingerprint(Path(path).read_bytes())
 
 
+def require_format(source: StrPath, found: object, latest: int) -> None:
+    if found not in range(1, latest + 1):
+        raise ValueError(f"{source} has format version {found}; this reid_zoo reads {latest}. Upgrade it.")
+
+
 def refuse_existing(target: Path) -> None:
     """Raise unless `target` is free. An empty folder counts as free."""
     if target.is_file() or (target.is_dir() and any(target.iterdir())):

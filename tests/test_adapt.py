@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 
 import reid_zoo
+from reid_zoo.adaptation.fitting import mutual_neighbours
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
 from reid_zoo.evaluation.calibration import calibrated, threshold_among
-from reid_zoo.models.adapted.fitting import mutual_neighbours
 from reid_zoo.models.ide.network import IDE
 
 CASTS = {"door": (1, 0.6, 0.4), "hall": (0.4, 0.6, 1)}

@@ -11,10 +11,10 @@ from reid_zoo.data.augment import GREY, Augmentation
 from reid_zoo.data.loaders import ImageLoader, TrainBatch
 from reid_zoo.data.sampler import IdentitySampler
 from reid_zoo.data.samples import Sample
-from reid_zoo.models.losses import triplet_loss
-from reid_zoo.models.optimization import Optimization
-from reid_zoo.models.proxies import CameraProxies
-from reid_zoo.models.whitening import WithinPersonScatter
+from reid_zoo.training.losses import triplet_loss
+from reid_zoo.training.optimization import Optimization
+from reid_zoo.training.proxies import CameraProxies
+from reid_zoo.training.whitening import WithinPersonScatter
 
 
 def people_with(counts):

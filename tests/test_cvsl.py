@@ -17,10 +17,10 @@ from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.data.body import Body
 from reid_zoo.data.sampler import IdentitySampler
 from reid_zoo.data.samples import Sample
-from reid_zoo.models.adversary import ClothesAdversary, adversarial_loss
 from reid_zoo.models.cvsl.losses import look_alike_loss, viewpoint_loss
 from reid_zoo.models.cvsl.module import CVSLModule
 from reid_zoo.models.cvsl.shape import ShapeBranch
+from reid_zoo.training.adversary import ClothesAdversary, adversarial_loss
 
 SMALL = ["--model.backbone=test_resnet.r160_in1k", "--model.pretrained=false", "--model.input_size=[64, 32]"]
 SMALL += ["--trainer.max_epochs=1", "--trainer.accelerator=cpu", "--data.people_per_batch=4"]

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import reid_zoo
-from reid_zoo.models.backbone import Backbone
-from reid_zoo.models.distillation import Teacher
 from reid_zoo.models.ide.network import IDE
+from reid_zoo.networks.backbone import Backbone
+from reid_zoo.training.distillation import Teacher
 
 RUN = Path("runs/ide-synthetic")
 

@@ -11,8 +11,8 @@ import torch.nn.functional as F
 
 import reid_zoo
 from reid_zoo.data.images import as_list, read_batches
+from reid_zoo.deploy.export import Deployed
 from reid_zoo.models.cvsl.module import CVSLModule
-from reid_zoo.zoo.export import Deployed
 
 
 def run(file, crops):

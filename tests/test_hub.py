@@ -12,7 +12,7 @@ from huggingface_hub import constants, hf_api
 
 import reid_zoo
 from reid_zoo.data.benchmarks import Synthetic
-from reid_zoo.zoo.catalogue import locate
+from reid_zoo.zoo.loading import locate
 
 
 @pytest.fixture

@@ -13,10 +13,10 @@ from torch import nn
 
 import reid_zoo
 from reid_zoo.data.benchmarks import Synthetic
-from reid_zoo.models.config import identity_of
 from reid_zoo.models.ide.network import IDE
-from reid_zoo.models.int8 import kernels, training
-from reid_zoo.models.int8.rounding import quantised_weight
+from reid_zoo.networks.config import identity_of
+from reid_zoo.runtime.int8 import kernels, training
+from reid_zoo.runtime.int8.rounding import quantised_weight
 
 pytestmark = pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="int8 needs x86")
 
@@ -53,7 +53,7 @@ def test_int8_is_the_default_stays_close_and_ignores_the_batch(name, crops):
 def test_a_processor_without_vnni_does_not_overflow(python, crops):
     program = """if True:
         import sys, torch, reid_zoo
-        from reid_zoo.models.int8.packing import activation_levels
+        from reid_zoo.runtime.int8.packing import activation_levels
         model = reid_zoo.load("ide-market1501", device="cpu")
         rounded = model.embed(sys.argv[1:])
         model.set_precision("float32")

@@ -13,8 +13,8 @@ from PIL import Image
 import reid_zoo
 from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.files import atomic, packaged
-from reid_zoo.models.backbone import Backbone
 from reid_zoo.models.ide.network import IDE
+from reid_zoo.networks.backbone import Backbone
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL, READY_MADE, recipes
 
 SHIPPED = sorted(folder.name for folder in packaged("checkpoints").iterdir())

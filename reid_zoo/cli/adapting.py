@@ -5,8 +5,8 @@ from pathlib import Path
 
 from reid_zoo.cli.arguments import stem_for
 from reid_zoo.files import refuse_existing
-from reid_zoo.models.base import ReIDModel
-from reid_zoo.zoo.catalogue import load
+from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.zoo.loading import load_reid
 
 
 def adapt(
@@ -18,7 +18,7 @@ def adapt(
     precision: str,
     skip_unreadable: bool,
 ) -> None:
-    loaded = load(model, device=device, precision=precision)
+    loaded = load_reid(model, device=device, precision=precision)
     target = _target(loaded, output, "adapted", overwrite)
     adapted = loaded.adapt(folder, skip_unreadable=skip_unreadable, progress=True)
     adapted.save_pretrained(target, overwrite=overwrite)
@@ -43,7 +43,7 @@ def calibrate(
     for one in sets:
         if isinstance(one, OwnData):
             one.test_fraction = 0
-    loaded = load(model, device=device, precision=precision)
+    loaded = load_reid(model, device=device, precision=precision)
     target = _target(loaded, output, "calibrated", overwrite)
     threshold = calibrate(loaded, *sets, progress=True)
     loaded.save_pretrained(target, overwrite=overwrite)
@@ -51,7 +51,7 @@ def calibrate(
 
 
 def _target(model: ReIDModel, output: str | None, kind: str, overwrite: bool) -> Path:
-    target = Path(output or stem_for(model.record.name or model.architecture, kind)).expanduser()
+    target = Path(output or stem_for(model.title, kind)).expanduser()
     if not overwrite:
         refuse_existing(target)
     return target

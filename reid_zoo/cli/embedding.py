@@ -4,8 +4,8 @@ import json
 import sys
 
 from reid_zoo.cli.arguments import image_paths, require_free
-from reid_zoo.zoo.catalogue import load
-from reid_zoo.zoo.embeddings import save_embeddings
+from reid_zoo.storage.embeddings import save_embeddings
+from reid_zoo.zoo.loading import load_reid
 
 
 def embed(
@@ -20,7 +20,7 @@ def embed(
 ) -> None:
     require_free(output, ".npz", overwrite)
     paths = image_paths(images, skip_unreadable)
-    network = load(model, device=device, precision=precision)
+    network = load_reid(model, device=device, precision=precision)
     embeddings = network.embed(paths, camera=camera or network.cameras_in(paths), progress=True)
     save_embeddings(output, paths, embeddings, overwrite=overwrite)
     print(f"Saved {len(paths)} embeddings of {embeddings.shape[1]} numbers in {output}", file=sys.stderr)
@@ -30,7 +30,7 @@ def compare(
     first: str, second: str, as_json: bool, model: str, device: str | None, precision: str, skip_unreadable: bool
 ) -> None:
     tracks = [image_paths([source], skip_unreadable) for source in (first, second)]
-    network = load(model, device=device, precision=precision)
+    network = load_reid(model, device=device, precision=precision)
     cameras = network.cameras_in([track[0] for track in tracks])
     distance = network.distance(*network.embed_tracks(tracks, camera=cameras).split(1)).item()
     same = None if network.threshold is None else distance < network.threshold

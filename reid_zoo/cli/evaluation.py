@@ -12,12 +12,13 @@ from reid_zoo.data.benchmarks.folder import OwnData
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.evaluation.protocols import MEASURES
 from reid_zoo.evaluation.ranking import AveragePrecision
-from reid_zoo.hardware import choose_device
-from reid_zoo.models.base import ReIDModel
 from reid_zoo.models.metric.module import MetricModule
+from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.runtime.hardware import choose_device
+from reid_zoo.training.recipe import module_of
 from reid_zoo.zoo import catalogue
 from reid_zoo.zoo.evaluation import Evaluation, record_scores
-from reid_zoo.zoo.recipe import module_of
+from reid_zoo.zoo.loading import load_reid, locate
 
 
 def evaluate(
@@ -47,7 +48,7 @@ def evaluate(
         _set_test_fraction(datamodule, test_fraction, method.model)
         evaluation.add_method(method)
     else:
-        loaded = [catalogue.load(model, device=device, precision=precision) for model in models]
+        loaded = [load_reid(model, device=device, precision=precision) for model in models]
         _set_test_fraction(datamodule, test_fraction, loaded[0])
         evaluation.add_model(*loaded)
     report = evaluation.report()
@@ -57,9 +58,9 @@ def evaluate(
         _print_report(report)
     if record:
         record_scores(loaded[0], report)
-        loaded[0].save_pretrained(catalogue.locate(models[0]), overwrite=True)
+        loaded[0].save_pretrained(locate(models[0]), overwrite=True)
     if page:
-        from reid_zoo.zoo.report import write_report
+        from reid_zoo.search.report import write_report
 
         write_report(page, ", ".join(Path(model).name for model in models), evaluation, overwrite=overwrite)
         print(f"The report is in {page}", file=sys.stderr)

@@ -43,10 +43,10 @@ def keypoints(
         estimate = partial(_one_by_one, MMPose(mmpose_model, weights, device))
     else:
         from reid_zoo.models.pose.network import as_pose
-        from reid_zoo.zoo.catalogue import load
+        from reid_zoo.zoo.loading import load
 
         model = as_pose(load(estimator, device=device, precision=precision))
-        estimate, estimator = model.bodies, model.record.name or model.architecture
+        estimate, estimator = model.bodies, model.title
     batches = in_batches(paths, AT_ONCE)
     bodies = progress_bar(map(estimate, batches), len(batches), "Estimating")
     save_keypoints(output, paths, bodies, estimator, overwrite=overwrite)

@@ -6,7 +6,8 @@ from typing import Any
 
 from reid_zoo.cli.tables import print_table
 from reid_zoo.files import user_zoo
-from reid_zoo.zoo.catalogue import CONFIG, DEFAULT_MODEL, READY_MADE, WEIGHTS, checkpoints, list_models
+from reid_zoo.storage.layout import CONFIG, WEIGHTS
+from reid_zoo.zoo.catalogue import DEFAULT_MODEL, READY_MADE, checkpoints, list_models
 
 
 def list_zoo(pretrained: bool, as_json: bool) -> None:

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser
 from collections.abc import Callable
+from fractions import Fraction
 
 import reid_zoo
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL
@@ -107,8 +108,16 @@ def _sharing(command: NewCommand) -> None:
     _add_json(listing)
 
     add = command("add", "adding", "Put a trained model in your zoo, so that it loads by name.")
-    add.add_argument("source", metavar="CHECKPOINT", help="a run's folder, a checkpoint folder or a .ckpt")
+    add.add_argument(
+        "source", metavar="CHECKPOINT", help="a run's folder, a checkpoint, a .ckpt, an .onnx or an OpenVINO .xml"
+    )
     add.add_argument("--name", help="by default, the name that fit gave it")
+    outside = add.add_argument_group("what an .onnx or .xml file takes")
+    outside.add_argument("--input-size", nargs=2, type=int, metavar=("H", "W"), help="height and width")
+    for option in ("--mean", "--std"):
+        outside.add_argument(option, nargs="+", type=number, help="one or three, for pixels in [0, 1]; such as 1/255")
+    outside.add_argument("--color", choices=("rgb", "bgr"), help="its channel order (default: rgb)")
+    outside.add_argument("--terms", help="its licence and training data, for its card and its students'")
     _add_overwrite(add)
 
     download = command("download", "sharing", "Put a model of the Hugging Face Hub in your zoo.")
@@ -126,6 +135,13 @@ def _sharing(command: NewCommand) -> None:
     export.add_argument("model", metavar="MODEL", help=MODEL)
     export.add_argument("--camera", help="of an adapted model (default: the whole site)")
     _add_output(export, None, "an .onnx file (default: <name>[-<camera>].onnx)")
+
+
+def number(text: str) -> float:
+    try:
+        return float(Fraction(text))
+    except ZeroDivisionError as error:
+        raise ValueError(text) from error
 
 
 def _add_reading(command: ArgumentParser) -> None:

@@ -7,10 +7,10 @@ from pathlib import Path
 from reid_zoo.cli.arguments import image_paths, require_free
 from reid_zoo.cli.tables import print_table
 from reid_zoo.data.images import EXTENSIONS
-from reid_zoo.models.base import ReIDModel
+from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.search.gallery import UNKNOWN, Gallery
 from reid_zoo.search.results import write_results
-from reid_zoo.zoo.catalogue import load
+from reid_zoo.zoo.loading import load_reid
 
 
 def search(
@@ -33,7 +33,7 @@ def search(
         require_free(save_gallery, "", overwrite)
     if top < 1:
         raise ValueError(f"--top must be at least 1, not {top}.")
-    paths, network = image_paths([query], skip_unreadable), load(model, device=device, precision=precision)
+    paths, network = image_paths([query], skip_unreadable), load_reid(model, device=device, precision=precision)
     network.for_camera(camera)  # a mistyped name fails before the gallery is embedded
     known = _gallery(Path(gallery).expanduser(), network, skip_unreadable)
     if save_gallery:

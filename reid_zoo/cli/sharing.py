@@ -4,9 +4,10 @@ import sys
 
 from reid_zoo.cli.adding import add
 from reid_zoo.cli.arguments import require_free, stem_for
-from reid_zoo.zoo import hub
-from reid_zoo.zoo.catalogue import HUB_PREFIX, hub_address, load
-from reid_zoo.zoo.checkpoint import read_folder
+from reid_zoo.storage import checkpoint, hub
+from reid_zoo.storage.layout import HUB_PREFIX
+from reid_zoo.zoo.catalogue import hub_address
+from reid_zoo.zoo.loading import load
 
 
 def push(model: str, repository: str | None, public: bool, overwrite: bool) -> None:
@@ -21,17 +22,17 @@ def download(source: str, name: str | None, overwrite: bool) -> None:
     address = hub_address(source) or HUB_PREFIX + source.removeprefix(HUB_PREFIX)
     folder = hub.download(address)
     try:
-        read_folder(folder)
+        checkpoint.read(folder)
     except (ValueError, FileNotFoundError):  # the cache may hold a damaged copy
         folder = hub.download(address, afresh=True)
     add(str(folder), name or address.partition("@")[0].rpartition("/")[2], overwrite)
 
 
 def export(model: str, output: str | None, camera: str | None, overwrite: bool) -> None:
-    from reid_zoo.zoo.export import export
+    from reid_zoo.deploy.export import export
 
     loaded = load(model, device="cpu")
-    output = output or stem_for(loaded.record.name or loaded.architecture, camera) + ".onnx"
+    output = output or stem_for(loaded.title, camera) + ".onnx"
     require_free(output, ".onnx", overwrite)
     cosine = export(loaded, output, camera=camera, overwrite=overwrite)
     print(f"Saved {output}. In onnxruntime its lowest cosine with PyTorch is {cosine:.6f}.", file=sys.stderr)

@@ -18,13 +18,14 @@ from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.trainer import Trainer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
+from reid_zoo.cli.pairs import SavePairs
 from reid_zoo.data.benchmarks import benchmark_class
 from reid_zoo.data.module import ReIDDataModule
-from reid_zoo.hardware import keep_freed_memory, training_precision
-from reid_zoo.models.module import ReIDModule
-from reid_zoo.zoo.callbacks import PushModel, SaveModel, SavePairs, SavePredictions
+from reid_zoo.runtime.hardware import keep_freed_memory, training_precision
+from reid_zoo.storage.checkpoint import lightning_state
+from reid_zoo.training.callbacks import PushModel, SaveModel, SavePredictions
+from reid_zoo.training.module import ReIDModule
 from reid_zoo.zoo.catalogue import NAME, list_models, recipe_file
-from reid_zoo.zoo.checkpoint import lightning_state
 
 TRAINER_DEFAULTS = {
     "default_root_dir": "runs",
@@ -44,7 +45,7 @@ FALSE_ALARMS = (
     "Total length of `list`",
     "not supported by the model summary",
 )
-NAMED = re.compile("--(config|data|ckpt_path)=")
+NAMED = re.compile(r"--(config|data|data\.sets\+|ckpt_path)=")
 # Unless they name a model of the zoo, these are paths of the user's machine, which a checkpoint must not reveal.
 PATH_OPTIONS = ("root", "start_from", "teacher", "pose", "keypoints", "features")
 RECIPE_TRAINER_OPTIONS = ("max_epochs", "max_steps", "accumulate_grad_batches", "gradient_clip_val")
@@ -76,7 +77,7 @@ class TrainingCLI(LightningCLI):
         saver = SaveModel(name, self._recipe())
         callbacks = [*chosen, saver, *self._callbacks(given, chosen, saver)]
         if self._get(self.config, "wandb"):
-            from reid_zoo.zoo.wandb import LogResults, wandb_logger
+            from reid_zoo.cli.wandb import LogResults, wandb_logger
 
             remote, local = wandb_logger(name, given.default_root_dir, saver.recipe), kwargs.get("logger", given.logger)
             kwargs["logger"] = [*(local if isinstance(local, list) else [local or logger]), remote]
@@ -102,10 +103,7 @@ class TrainingCLI(LightningCLI):
         """The options that decide the weights."""
         config = yaml.safe_load(self._parser(self.subcommand).dump(self.config[str(self.subcommand)]))
         names = list_models()
-        recipe = {
-            part: {k: v for k, v in config[part].get("init_args", {}).items() if k not in PATH_OPTIONS or v in names}
-            for part in ("model", "data")
-        }
+        recipe = {part: _without_paths(config[part].get("init_args", {}), names) for part in ("model", "data")}
         return recipe | {"trainer": {key: config["trainer"].get(key) for key in RECIPE_TRAINER_OPTIONS}}
 
 
@@ -134,6 +132,12 @@ def run(arguments: list[str]) -> None:
         raise ValueError(f"Lower --data.people_per_batch or --data.eval_batch_size. {error}") from error
 
 
+def _without_paths(options: Any, names: list[str]) -> Any:
+    if isinstance(options, dict):
+        return {k: _without_paths(v, names) for k, v in options.items() if k not in PATH_OPTIONS or v in names}
+    return [_without_paths(item, names) for item in options] if isinstance(options, list) else options
+
+
 def _is_no_advert(record: logging.LogRecord) -> bool:
     return "Tip: For seamless" not in record.getMessage()
 
@@ -147,7 +151,7 @@ def _with_names_resolved(arguments: list[str]) -> list[str]:
 def _resolved(option: str, word: str) -> str:
     if option in ("--config", "-c") and not Path(word).is_file():
         return str(recipe_file(word.removeprefix("configs/").removesuffix(".yaml")))
-    if option == "--data" and re.fullmatch(r"[a-z\d-]+", word):  # class paths and files have a dot
+    if option in ("--data", "--data.sets+") and re.fullmatch(r"[a-z\d-]+", word):  # class paths and files have a dot
         benchmark = benchmark_class(word)
         return f"{benchmark.__module__}.{benchmark.__name__}"
     if option == "--ckpt_path" and Path(word).exists():

@@ -2,10 +2,12 @@
 
 import logging
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from PIL import Image, ImageOps
 
 from reid_zoo.files import StrPath
 
+T = TypeVar("T")
 Size = tuple[int, int]  # height, width
 OneImage = StrPath | Image.Image | np.ndarray
 Images = OneImage | Iterable[OneImage] | torch.Tensor
@@ -99,13 +102,18 @@ def read_batch(images: Sequence[OneImage], size: Size) -> torch.Tensor:
 def read_batches(batches: Iterable[Sequence[OneImage]], size: Size) -> Iterator[torch.Tensor]:
     """Yield what `read_batch` gives for each, while threads decode the next."""
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        waiting = None
-        for batch in batches:
-            ready, waiting = waiting, pool.map(_resized, opened(batch), repeat(size))
-            if ready is not None:
-                yield _stacked(ready)
-        if waiting is not None:
-            yield _stacked(waiting)
+        jobs = (pool.map(_resized, opened(batch), repeat(size)) for batch in batches)
+        yield from map(_stacked, started_ahead(jobs, 1))
+
+
+def started_ahead(jobs: Iterable[T], count: int) -> Iterator[T]:
+    """Yield each job only once `count` more have been drawn, which starts them."""
+    waiting: deque[T] = deque()
+    for job in jobs:
+        waiting.append(job)
+        if len(waiting) > count:
+            yield waiting.popleft()
+    yield from waiting
 
 
 def opened(images: Sequence[OneImage]) -> list[OneImage]:

@@ -12,7 +12,7 @@ import torch
 
 from reid_zoo.data.body import JOINTS, MASK_SIZE, Body, from_pixels, in_pixels
 from reid_zoo.data.images import sizes_of
-from reid_zoo.files import StrPath, atomic
+from reid_zoo.files import StrPath, atomic, require_format
 
 FORMAT_VERSION = 1
 
@@ -91,8 +91,7 @@ def _from_npz(file: Path, paths: Sequence[str]) -> Keypoints:
             body = Body(from_pixels(joints, torch.from_numpy(saved["sizes"])), *others)
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"{file} is neither a file of `reid-zoo keypoints` nor a folder of mmpose's JSON.") from error
-    if version != FORMAT_VERSION:
-        raise ValueError(f"{file} has format version {version}; this reid_zoo reads {FORMAT_VERSION}. Upgrade it.")
+    require_format(file, version, FORMAT_VERSION)
     return Keypoints(_finite(body.rows(_matching_rows(paths, names, file))), estimator)
 
 

@@ -1,21 +1,35 @@
 """What a Trainer iterates over. Each loader shards itself, so Lightning has no sampler to replace."""
 
 import math
+from bisect import bisect
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
 
 from reid_zoo.data.body import Body
 from reid_zoo.data.images import Size, read_batches
-from reid_zoo.data.sampler import IdentitySampler
+from reid_zoo.data.sampler import Sampler
 from reid_zoo.data.samples import Sample, class_numbers
 
 DEVICE_MEMORY_SHARE = 0.25
 
 
+class Needs(NamedTuple):
+    """What a method trains on, beyond batches of labelled crops."""
+
+    bodies: torch.Tensor | None = None  # a row of `Body.packed` for each training sample
+    across_viewpoints: bool = False  # show each person from two sides
+    once: Sequence[str] | None = None  # instead: each of these images once, in order and without labels
+
+
 class TrainBatch(NamedTuple):
-    """RGB uint8 images (N, 3, H, W); class numbers (N,); each image's row among the training samples; its body."""
+    """RGB uint8 images (N, 3, H, W); class numbers (N,); each image's row among the training samples; its body.
+
+    The labelled crops come first. After them are so many `unlabelled` crops, and so many that show `nobody`; their
+    class numbers are -1.
+    """
 
     images: torch.Tensor
     people: torch.Tensor
@@ -23,6 +37,21 @@ class TrainBatch(NamedTuple):
     outfits: torch.Tensor
     rows: torch.Tensor
     body: Body | None = None
+    unlabelled: int = 0
+    nobody: int = 0
+    targets: torch.Tensor | None = None  # a teacher's embeddings of the crops that show somebody
+
+    def labelled(self) -> "TrainBatch":
+        count = len(self.images) - self.unlabelled - self.nobody
+        body = None if self.body is None else Body(*(part[:count] for part in self.body))
+        return TrainBatch(
+            self.images[:count],
+            self.people[:count],
+            self.cameras[:count],
+            self.outfits[:count],
+            self.rows[:count],
+            body,
+        )
 
 
 class ImageBatch(NamedTuple):
@@ -33,27 +62,25 @@ class ImageBatch(NamedTuple):
 
 
 class TrainLoader:
-    """Indexes batches out of decoded pixels and packed bodies, which move to the GPU as a whole where they fit."""
+    """Indexes batches out of each set's decoded pixels, which move to the GPU as a whole where they fit."""
 
     def __init__(
         self,
-        samples: Sequence[Sample],
-        pixels: torch.Tensor,
-        sampler: IdentitySampler,
+        labelled: Sequence[Sample],
+        pixels: Sequence[torch.Tensor],
+        sampler: Sampler,
         device: torch.device,
         bodies: torch.Tensor | None = None,
     ) -> None:
-        fits = device.type == "cuda" and pixels.nbytes < DEVICE_MEMORY_SHARE * torch.cuda.mem_get_info(device)[0]
-        self.pixels = pixels.to(device) if fits else pixels
-        self.bodies = None if bodies is None else bodies.to(self.pixels.device)
-        self.labels = torch.tensor(
-            [
-                class_numbers([s.person for s in samples]),
-                class_numbers([s.camera for s in samples]),
-                class_numbers([(s.person, s.outfit) for s in samples]),
-            ],
-            device=self.pixels.device,
-        )
+        size = sum(part.nbytes for part in pixels)
+        fits = device.type == "cuda" and size < DEVICE_MEMORY_SHARE * torch.cuda.mem_get_info(device)[0]
+        self.pixels = [torch.cat([part.to(device) for part in pixels])] if fits else pixels
+        self.device = self.pixels[0].device
+        *self.starts, images = accumulate(map(len, self.pixels), initial=0)
+        self.bodies = None if bodies is None else bodies.to(self.device)
+        columns = [s.person for s in labelled], [s.camera for s in labelled], [(s.person, s.outfit) for s in labelled]
+        unknown = [-1] * (images - len(labelled))
+        self.labels = torch.tensor([class_numbers(column) + unknown for column in columns], device=self.device)
         self.sampler = sampler
         self.resume_at = 0  # batches of the next epoch that a stopped run has already had
 
@@ -61,13 +88,19 @@ class TrainLoader:
         return len(self.sampler)
 
     def __iter__(self) -> Iterator[TrainBatch]:
-        epoch = torch.tensor(list(self.sampler), device=self.pixels.device)
+        epoch = torch.tensor(list(self.sampler), device=self.device)
         start, self.resume_at = self.resume_at, 0
         for rows in epoch[start:]:
             people, cameras, outfits = self.labels[:, rows]
-            images = self.pixels.index_select(0, rows).permute(0, 3, 1, 2)
+            images = self._images(rows).permute(0, 3, 1, 2)
             body = None if self.bodies is None else Body.unpacked(self.bodies[rows])
-            yield TrainBatch(images, people, cameras, outfits, rows, body)
+            yield TrainBatch(images, people, cameras, outfits, rows, body, self.sampler.unlabelled, self.sampler.nobody)
+
+    def _images(self, rows: torch.Tensor) -> torch.Tensor:
+        if len(self.pixels) == 1:
+            return self.pixels[0].index_select(0, rows)
+        places = ((bisect(self.starts, row) - 1, row) for row in rows.tolist())
+        return torch.stack([self.pixels[part][row - self.starts[part]] for part, row in places])
 
 
 class ImageLoader:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, cast
@@ -13,9 +13,10 @@ from lightning.pytorch import LightningDataModule, Trainer
 from reid_zoo.data.body import Body
 from reid_zoo.data.cache import decoded
 from reid_zoo.data.images import Size, find_unreadable
-from reid_zoo.data.loaders import ImageLoader, TrainLoader
-from reid_zoo.data.sampler import IdentitySampler
+from reid_zoo.data.loaders import ImageLoader, Needs, TrainLoader
+from reid_zoo.data.sampler import IdentitySampler, MixedSampler, Part, Sampler
 from reid_zoo.data.samples import (
+    Kind,
     Protocol,
     Sample,
     Split,
@@ -45,6 +46,8 @@ class ReIDDataModule(LightningDataModule):
         images_per_person: Images of each of them.
         eval_batch_size: Images in a validation, test or prediction batch.
         skip_unreadable: List and leave out images that do not decode, instead of stopping at the first.
+        share: Among several sets, how much of a batch it fills. Shares count relative to their sum.
+        labels: If false, its training images are used without their identities.
     """
 
     name = "unnamed"  # what `--data` calls it
@@ -57,6 +60,8 @@ class ReIDDataModule(LightningDataModule):
     images_per_person: int = 4
     eval_batch_size: int = 64
     skip_unreadable: bool = False
+    share: float = field(default=1.0, kw_only=True)
+    labels: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__init__()
@@ -64,6 +69,8 @@ class ReIDDataModule(LightningDataModule):
             raise ValueError(f"val_fraction must be at least 0 and under 1, not {self.val_fraction}.")
         if self.people_per_batch < MIN_PEOPLE or self.images_per_person < 1 or self.eval_batch_size < 1:
             raise ValueError("people_per_batch must be at least 2; images_per_person and eval_batch_size at least 1.")
+        if not 0 < self.share < torch.inf:
+            raise ValueError(f"share must be above 0, not {self.share}.")
 
     def list_splits(self) -> list[Split]:
         raise NotImplementedError
@@ -76,6 +83,20 @@ class ReIDDataModule(LightningDataModule):
     @property
     def cache_owner(self) -> str:
         return f"{self.source}/{self.split}"
+
+    @property
+    def kind(self) -> Kind:
+        return "labelled" if self.labels else "unlabelled"
+
+    @cached_property
+    def parts(self) -> Sequence["ReIDDataModule"]:
+        """The sets that it trains on, in the order of `fitting.train`."""
+        return [self]
+
+    @property
+    def labelled(self) -> Sequence[Sample]:
+        """The training samples whose labels are used. They come first among all."""
+        return self.fitting.train[: sum(len(part.fitting.train) for part in self.parts if part.kind == "labelled")]
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -96,7 +117,9 @@ class ReIDDataModule(LightningDataModule):
         """Of the given splits, or of the current one."""
         chosen = [self.current] if splits is None else [self.splits[number] for number in splits]
         if not chosen[0].protocols:
-            raise ValueError(f"{self.root} has no test people: test_fraction is 0, or its table lists none.")
+            raise ValueError(
+                f"{self.root} has no test people: it is unlabelled, or its test_fraction or table leaves none."
+            )
         return [protocol for split in chosen for protocol in split.protocols]
 
     @cached_property
@@ -120,10 +143,10 @@ class ReIDDataModule(LightningDataModule):
         """Marks by which these people can be recognised later, without their names."""
         return {fingerprint(f"{self.source}/{person}".encode()) for person in people_in(samples)}
 
-    def provenance(self) -> dict[str, Any]:
-        """What a checkpoint records of its training data. It holds no path and no person's name."""
+    def provenance(self) -> list[dict[str, Any]]:
+        """What a checkpoint records of each training set. It holds no path and no person's name."""
         people = grouped(self.fitting.train, lambda sample: sample.person)
-        return {
+        entry = {
             "name": self.name,
             "terms": self.terms,
             "split": self.split,
@@ -132,6 +155,7 @@ class ReIDDataModule(LightningDataModule):
             "held_back_people": len(people_in(self.current.train)) - len(people),
             "fingerprints": " ".join(sorted(self.fingerprints(samples[0] for samples in people.values()))),
         }
+        return [entry if self.labels else entry | {"kind": self.kind}]
 
     def shows_trained_people(self, protocols: Sequence[Protocol], trained_on: Sequence[Mapping[str, Any]]) -> bool:
         """Whether a model with these `provenance` records was trained on anybody whom `protocols` rank."""
@@ -151,25 +175,12 @@ class ReIDDataModule(LightningDataModule):
         return unseen
 
     def train_dataloader(self) -> TrainLoader | ImageLoader:
-        """Whichever of `identity_batches` and `image_batches` the method learns from."""
-        method: Any = self._trainer().lightning_module
-        return cast(TrainLoader | ImageLoader, method.training_batches())
-
-    def identity_batches(self, bodies: torch.Tensor | None = None, *, across_viewpoints: bool = False) -> TrainLoader:
-        """Labelled batches of people x images. `bodies` has a row of `Body.packed` for each training sample."""
-        trainer, samples = self._trainer(), self.fitting.train
-        sides = Body.unpacked(bodies).viewpoint.tolist() if across_viewpoints and bodies is not None else None
-        sampler = IdentitySampler(
-            samples,
-            self.people_per_batch,
-            self.images_per_person,
-            viewpoints=sides,
-            seed=run_seed(),
-            rank=trainer.global_rank,
-            world_size=trainer.world_size,
-        )
-        pixels = decoded([s.path for s in samples], self._input_size(), self.cache_owner)
-        return TrainLoader(samples, pixels, sampler, trainer.strategy.root_device, bodies)
+        trainer = self._trainer()
+        needs: Needs = cast(Any, trainer.lightning_module).needs()
+        if needs.once is not None:
+            return self.image_batches(needs.once)
+        pixels = [decoded([s.path for s in p.fitting.train], self._input_size(), p.cache_owner) for p in self.parts]
+        return TrainLoader(self.labelled, pixels, self._sampler(needs), trainer.strategy.root_device, needs.bodies)
 
     def image_batches(self, paths: Sequence[str]) -> ImageLoader:
         """Each image once, in order and without labels."""
@@ -186,6 +197,15 @@ class ReIDDataModule(LightningDataModule):
 
     def predict_dataloader(self) -> list[ImageLoader]:
         return self.test_dataloader()
+
+    def _sampler(self, needs: Needs) -> Sampler:
+        trainer, size = self._trainer(), (self.people_per_batch, self.images_per_person)
+        options: dict[str, Any] = {"seed": run_seed(), "rank": trainer.global_rank, "world_size": trainer.world_size}
+        if needs.across_viewpoints and needs.bodies is not None:
+            options["viewpoints"] = Body.unpacked(needs.bodies).viewpoint.tolist()
+        if [part.kind for part in self.parts] == ["labelled"]:
+            return IdentitySampler(self.fitting.train, *size, **options)
+        return MixedSampler([Part(p.fitting.train, p.kind, p.share) for p in self.parts], *size, **options)
 
     def _trainer(self) -> Trainer:
         if self.trainer is None:

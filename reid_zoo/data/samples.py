@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar
 
 Setting = Literal["general", "clothes-changing", "same-clothes"]
+Kind = Literal["labelled", "unlabelled", "nobody"]  # what a training set shows, in the order of a batch
 Key = TypeVar("Key", bound=Hashable)
 
 JUNK = "-1"  # the person of a crop that shows nobody in particular

@@ -14,14 +14,14 @@ import safetensors
 import safetensors.torch
 import torch
 
-import reid_zoo
 from reid_zoo.data.images import Images, as_list
 from reid_zoo.evaluation.calibration import threshold_among
 from reid_zoo.evaluation.ranking import Embeddings
 from reid_zoo.files import StrPath, atomic
-from reid_zoo.models.base import Cameras, ReIDModel
-from reid_zoo.models.config import identity_of
+from reid_zoo.networks.config import identity_of
+from reid_zoo.networks.reid import Cameras, ReIDModel
 from reid_zoo.search.index import QUERIES_AT_ONCE, Index
+from reid_zoo.zoo.loading import load
 
 FORMAT_VERSION = 1
 UNKNOWN = "unknown"
@@ -149,7 +149,7 @@ class Gallery:
                 about = saved.metadata() or {}
                 version, identity, name = int(about["gallery_format"]), about["model"], about["model_name"]
                 if identity != gallery._identity and name == model.record.name and name in EARLIER_WEIGHTS:
-                    gallery = cls(reid_zoo.load(EARLIER_WEIGHTS[name], device=model.pixel_mean.device))
+                    gallery = cls(load(EARLIER_WEIGHTS[name], device=model.pixel_mean.device))
                     gallery._asked_for = name
                 if (version, identity) == (FORMAT_VERSION, gallery._identity):
                     gallery._read(saved)

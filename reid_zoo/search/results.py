@@ -25,7 +25,7 @@ def write_results(
     summary = f"Showing {len(rows)} of {len(queries)} queries against {len(gallery)} entries, nearest first. "
     if gallery.model.threshold is not None:
         summary += "A green frame marks a crop near enough to count as the same person."
-    title = f"Search with {gallery.model.record.name or gallery.model.architecture}"
+    title = f"Search with {gallery.model.title}"
     write_page(file, "search.html", overwrite=overwrite, title=title, summary=summary, rows=rows)
 
 

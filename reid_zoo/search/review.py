@@ -8,7 +8,7 @@ import torch
 
 from reid_zoo.data.samples import JUNK, Protocol, Sample, paths_in
 from reid_zoo.evaluation.protocols import ranked_items, run_protocols
-from reid_zoo.models.base import ReIDModel
+from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.search.page import Row, Tile
 
 SHOWN_RANKS = 8

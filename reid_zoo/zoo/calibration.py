@@ -9,7 +9,7 @@ from reid_zoo.data.benchmarks.folder import OwnData
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.data.samples import Sample, class_numbers, grouped, samples_in
 from reid_zoo.evaluation.calibration import MAX_CROPS, calibrated, stranger_distances
-from reid_zoo.models.base import ReIDModel
+from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.zoo.evaluation import embedded
 
 

@@ -9,7 +9,7 @@ from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.data.samples import Protocol, Sample, paths_in, samples_in
 from reid_zoo.evaluation.protocols import Trial, run_protocols, summarise
 from reid_zoo.evaluation.ranking import AveragePrecision
-from reid_zoo.models.base import ReIDModel
+from reid_zoo.networks.reid import ReIDModel
 
 if TYPE_CHECKING:
     from reid_zoo.models.metric.module import MetricModule

@@ -7,10 +7,12 @@ from reid_zoo.data.benchmarks.ilids_vid import ILIDSVID
 from reid_zoo.data.benchmarks.ltcc import LTCC
 from reid_zoo.data.benchmarks.market1501 import Market1501
 from reid_zoo.data.benchmarks.mars import MARS
+from reid_zoo.data.benchmarks.mixed import Mixed
 from reid_zoo.data.benchmarks.msmt17 import MSMT17
 from reid_zoo.data.benchmarks.prcc import PRCC
 from reid_zoo.data.benchmarks.prid2011 import PRID2011, PRID2011SingleShot
 from reid_zoo.data.benchmarks.synthetic import Synthetic
+from reid_zoo.data.benchmarks.unlabelled import Nobody, Unlabelled
 from reid_zoo.data.benchmarks.vc_clothes import VCClothes
 from reid_zoo.data.benchmarks.viper import VIPeR
 from reid_zoo.data.benchmarks.ward import WARD
@@ -23,6 +25,7 @@ BENCHMARKS: dict[str, type[ReIDDataModule]] = {
         *(LTCC, PRCC, VCClothes, CelebReID),
         *(PRID2011, PRID2011SingleShot, ILIDSVID, MARS, WARD),
         *(Synthetic, PeopleFolders, CameraFolders, LabelTable),
+        *(Unlabelled, Nobody, Mixed),
     )
 }
 

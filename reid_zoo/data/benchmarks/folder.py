@@ -52,8 +52,8 @@ class OwnData(ReIDDataModule):
         # Private names could be guessed from a hash, and files get moved and relabelled. Their bytes do neither.
         return {file_fingerprint(sample.path) for sample in samples}
 
-    def provenance(self) -> dict[str, Any]:
-        return super().provenance() | {"source": self.source, "test_fraction": self.test_fraction}
+    def provenance(self) -> list[dict[str, Any]]:
+        return [entry | {"source": self.source, "test_fraction": self.test_fraction} for entry in super().provenance()]
 
     def divided(self, samples: Sequence[Sample]) -> Split:
         if not 0 <= self.test_fraction <= 1:

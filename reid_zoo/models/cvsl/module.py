@@ -7,26 +7,26 @@ import numpy as np
 import torch
 from torch import nn
 
-import reid_zoo
 from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.body import Body
 from reid_zoo.data.cache import cached
 from reid_zoo.data.images import Size
 from reid_zoo.data.keypoints import read_keypoints
-from reid_zoo.data.loaders import TrainBatch, TrainLoader
+from reid_zoo.data.loaders import Needs, TrainBatch
 from reid_zoo.data.repaint import garments, mean_colour, repainted
-from reid_zoo.models.backbone import Backbone, Pooling
-from reid_zoo.models.base import ReIDModel
-from reid_zoo.models.classifier import CAL_START, ClassifierModule, Objective, identity_classifier
-from reid_zoo.models.config import identity_of, network_of, take_weights
 from reid_zoo.models.cvsl.fusion import FusionKind
 from reid_zoo.models.cvsl.losses import look_alike_loss, viewpoint_loss
 from reid_zoo.models.cvsl.network import CVSL
 from reid_zoo.models.ide.network import IDE
-from reid_zoo.models.neck import NeckedModel
-from reid_zoo.models.optimization import Optimization
 from reid_zoo.models.pose.network import BATCH_SIZE, as_pose
-from reid_zoo.models.whitening import WithinPersonScatter
+from reid_zoo.networks.backbone import Backbone, Pooling
+from reid_zoo.networks.base import ZooModel, network_of
+from reid_zoo.networks.config import identity_of, take_weights
+from reid_zoo.networks.neck import NeckedModel
+from reid_zoo.training.classifier import CAL_START, ClassifierModule, Objective, identity_classifier
+from reid_zoo.training.optimization import Optimization
+from reid_zoo.training.whitening import WithinPersonScatter
+from reid_zoo.zoo.loading import load
 
 JOINT_NOISE = 0.01  # where the crop is 2 across; it makes the cached skeletons harder to learn by heart
 
@@ -86,7 +86,7 @@ class CVSLModule(ClassifierModule):
     ) -> None:
         if not 0 <= repaint <= 1 or (repaint and cal_weight):
             raise ValueError("repaint must be from 0 to 1, and 0 with cal_weight: repainted clothes have no label.")
-        estimator = as_pose(reid_zoo.load(pose, device="cpu"))
+        estimator = as_pose(load(pose, device="cpu"))
         with torch.device("meta"):
             appearance = IDE(backbone, input_size, pooling, last_stride, linear_map=whitening > 0)
         model = CVSL(appearance.arguments(), network_of(estimator), fusion, width, **appearance.preprocessing)
@@ -102,7 +102,7 @@ class CVSLModule(ClassifierModule):
     def backbone(self) -> Backbone:
         return self.model.appearance.backbone
 
-    def begin_with(self, start: ReIDModel, source: str) -> None:
+    def begin_with(self, start: ZooModel, source: str) -> None:
         take_weights(self.model.appearance if isinstance(start, IDE) else self.model, start, source)
         if isinstance(start, CVSL):
             self.model.record.training["pose"] = start.record.training["pose"]
@@ -120,7 +120,7 @@ class CVSLModule(ClassifierModule):
         for idle in {"appearance", "shape"} - set(self.model.fusion.branches):
             self.model.get_submodule(idle).requires_grad_(False)
 
-    def training_batches(self) -> TrainLoader:
+    def needs(self) -> Needs:
         paths, training = [sample.path for sample in self.data.fitting.train], self.model.record.training
         row_shape, version = Body.unknown(1).packed().shape[1:], identity_of(self.model.pose)
         bodies = cached(paths, self.data.cache_owner, self._bodies(paths), row_shape, np.dtype(np.float16), version)
@@ -129,7 +129,7 @@ class CVSLModule(ClassifierModule):
             given, training["keypoints"] = read_keypoints(self.keypoints, paths)
             packed = given.packed()
             bodies = packed.where(packed.isfinite(), bodies)  # mmpose has neither yaw nor mask
-        return self.data.identity_batches(bodies, across_viewpoints=self.viewpoint_weight > 0)
+        return Needs(bodies, across_viewpoints=self.viewpoint_weight > 0)
 
     def augmented(self, batch: TrainBatch) -> TrainBatch:
         assert batch.body is not None

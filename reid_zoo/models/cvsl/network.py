@@ -8,13 +8,14 @@ import torch.nn.functional as F
 
 from reid_zoo.data.body import Body
 from reid_zoo.data.images import Images, Size, as_list
-from reid_zoo.models.base import BATCH_SIZE
-from reid_zoo.models.config import build, network_of
 from reid_zoo.models.cvsl.fusion import Fusion, FusionKind
 from reid_zoo.models.cvsl.shape import ShapeBranch
 from reid_zoo.models.ide.network import IDE
-from reid_zoo.models.neck import NeckedModel
 from reid_zoo.models.pose.network import as_pose
+from reid_zoo.networks.base import network_of
+from reid_zoo.networks.config import build
+from reid_zoo.networks.neck import NeckedModel
+from reid_zoo.networks.reid import BATCH_SIZE
 
 
 class Parts(NamedTuple):

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from reid_zoo.data.body import BONES, JOINTS, Body
-from reid_zoo.models.neck import batch_norm_neck
+from reid_zoo.networks.neck import batch_norm_neck
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about its use of TorchScript
     from torch_geometric.nn.dense import DenseGATConv

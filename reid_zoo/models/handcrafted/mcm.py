@@ -8,7 +8,7 @@ import torch
 from reid_zoo.data.images import Size
 from reid_zoo.descriptors import mcm
 from reid_zoo.models.handcrafted.base import MEAN, STD, on_the_cpu
-from reid_zoo.models.modes import ModeModel
+from reid_zoo.networks.modes import ModeModel
 
 
 class MCM(ModeModel):

@@ -4,12 +4,12 @@ from typing import Literal
 
 import torch
 
-import reid_zoo
 from reid_zoo.data.samples import samples_in
 from reid_zoo.descriptors.colour import ColourSpace
 from reid_zoo.models.handcrafted.sdalf import SDALF, Descriptor
-from reid_zoo.models.one_pass import OnePassModule
 from reid_zoo.models.pose.network import as_pose
+from reid_zoo.training.one_pass import OnePassModule
+from reid_zoo.zoo.loading import load
 
 
 class SDALFModule(OnePassModule):
@@ -29,7 +29,7 @@ class SDALFModule(OnePassModule):
         pattern: Literal[4, 5] = 4,
         pose: str = "pose",
     ) -> None:
-        super().__init__(SDALF.around(as_pose(reid_zoo.load(pose, device="cpu")), descriptors, colour_space, pattern))
+        super().__init__(SDALF.around(as_pose(load(pose, device="cpu")), descriptors, colour_space, pattern))
         self.has_weights = True
 
     def paths(self) -> list[str]:

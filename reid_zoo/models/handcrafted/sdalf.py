@@ -16,11 +16,12 @@ from reid_zoo.descriptors.colour import ColourSpace, converted, equalised
 from reid_zoo.descriptors.mscr import Regions, stable_regions
 from reid_zoo.descriptors.region_matching import FIELDS, region_distances
 from reid_zoo.evaluation.ranking import Embeddings
-from reid_zoo.models.base import BATCH_SIZE, Cameras, ReIDModel
-from reid_zoo.models.config import build, network_of
 from reid_zoo.models.handcrafted.base import MEAN, STD, on_the_cpu
-from reid_zoo.models.modes import mixture_means
 from reid_zoo.models.pose.network import Pose, as_pose
+from reid_zoo.networks.base import network_of
+from reid_zoo.networks.config import build
+from reid_zoo.networks.modes import mixture_means
+from reid_zoo.networks.reid import BATCH_SIZE, Cameras, ReIDModel
 
 Descriptor = Literal["wh", "mscr", "rhsp"]
 
@@ -50,6 +51,7 @@ class SDALF(ReIDModel):
     """
 
     architecture = "sdalf"
+    adaptable = False
 
     def __init__(
         self,

@@ -1,23 +1,31 @@
 """Training IDE, as published or with the additions of Luo et al.'s "Bag of Tricks" (2019)."""
 
 from collections.abc import Sequence
-from typing import Literal
+from itertools import islice
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 
 from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.images import Size
-from reid_zoo.data.loaders import TrainBatch, TrainLoader
-from reid_zoo.models.backbone import Pooling
-from reid_zoo.models.classifier import CAL_START, ClassifierModule, Objective
-from reid_zoo.models.distillation import Teacher
+from reid_zoo.data.loaders import TrainBatch
+from reid_zoo.data.samples import Kind
 from reid_zoo.models.ide.network import IDE
-from reid_zoo.models.optimization import Optimization
+from reid_zoo.networks.backbone import Pooling
+from reid_zoo.networks.base import ZooModel
+from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.training.classifier import CAL_START, ClassifierModule, Objective
+from reid_zoo.training.distillation import Imitation, Teacher, lend_weights
+from reid_zoo.training.optimization import Optimization
+from reid_zoo.zoo.loading import load_reid
+
+NOBODY_WEIGHT = 0.25  # to overlook a person is the worse mistake
+FIRST_CROPS = 2048  # to which the map from student to teacher is fitted before training
 
 
 class IDEModule(ClassifierModule):
-    """Trains a backbone to classify the training people.
+    """Trains a backbone to classify the training people, to imitate a teacher, or both.
 
     Args:
         backbone: Any CNN or vision transformer of timm, with the tag of its weights.
@@ -41,12 +49,19 @@ class IDEModule(ClassifierModule):
         mirror: Embed each crop together with its mirror image, which takes twice as long.
         proxy_weight: Of a ranking loss against every training person in every camera; 0 leaves it out.
         depth: Keep only so many of a vision transformer's first blocks.
-        teacher: A model of the zoo whose embeddings to imitate. With the same backbone, it gives the first weights too.
-        teacher_weight: Of that loss.
-        teacher_blocks: Which of its blocks a student with a `depth` begins with; by default, evenly spaced ones.
+        teacher: A model whose embedding of each augmented crop to imitate. With the same backbone, it gives the first
+            weights too.
+        teacher_weight: Of one less the cosine between the two.
+        teacher_blocks: Which blocks of the teacher or of `start_from` a student with a smaller `depth` begins with; by
+            default, evenly spaced ones.
+        ranking_weight: Of the difference in how student and teacher rank the last few thousand crops.
+        student_augmentation: Further random changes that the teacher does not see, so the student learns to undo them.
+        identity_weight: Of the classifier's loss; 0 leaves it out.
+        marks_nobody: End each embedding with the chance that the crop shows no person, as learnt from `nobody` data.
     """
 
     model: IDE
+    knows_nobody = False  # whether `start_from` has learnt to
 
     def __init__(
         self,
@@ -71,39 +86,105 @@ class IDEModule(ClassifierModule):
         mirror: bool = False,
         proxy_weight: float = 0.0,
         depth: int | None = None,
-        teacher: str | None = None,
+        teacher: str | ReIDModel | None = None,
         teacher_weight: float = 20.0,
         teacher_blocks: Sequence[int] | None = None,
+        ranking_weight: float = 2.0,
+        student_augmentation: Augmentation | None = None,
+        identity_weight: float = 1.0,
+        marks_nobody: bool = False,
     ) -> None:
-        model = IDE(backbone, input_size, pooling, last_stride, bn_neck, whitening > 0, mean, std, mirror, depth)
-        objective = Objective(
-            dropout, label_smoothing, triplet_weight, triplet_margin, cal_weight, cal_start, whitening, proxy_weight
+        model = IDE(
+            backbone, input_size, pooling, last_stride, bn_neck, whitening > 0, mean, std, mirror, depth, marks_nobody
         )
+        weights = cal_weight, cal_start, whitening, proxy_weight, identity_weight
+        objective = Objective(dropout, label_smoothing, triplet_weight, triplet_margin, *weights)
+        self.teacher_blocks = teacher_blocks
         super().__init__(model, objective, optimization, augmentation, pretrained, start_from)
-        self.teacher_name, self.teacher_weight, self.teacher_blocks = teacher, teacher_weight, teacher_blocks
+        self.given_teacher = [teacher]  # in a list, or a model would become part of this module
+        self.teacher_weight, self.ranking_weight = teacher_weight, ranking_weight
+        self.student_augmentation = student_augmentation
         self.teacher: Teacher | None = None
+
+    def begin_with(self, start: ZooModel, source: str) -> None:
+        """The backbone must be the same, or have more blocks. What follows it is taken where both models have it."""
+        model = self.model
+        same = isinstance(start, IDE) and (start.preprocessing, start.backbone.pooling, start.backbone.last_stride) == (
+            model.preprocessing,
+            model.backbone.pooling,
+            model.backbone.last_stride,
+        )
+        if not (same and lend_weights(start, model.backbone, self.teacher_blocks)):
+            super().begin_with(start, source)
+        ends = {name: t for name, t in start.state_dict().items() if not name.startswith("backbone.")}
+        model.load_state_dict(ends, strict=False)
+        self.knows_nobody = getattr(start, "marks_nobody", False)
+
+    def kinds_used(self) -> set[Kind]:
+        kinds: dict[Kind, Any] = {
+            "labelled": True,
+            "unlabelled": self.given_teacher[0],
+            "nobody": self.model.marks_nobody,
+        }
+        return {kind for kind, used in kinds.items() if used}
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        if stage == "fit" and self.teacher_name is not None and self.teacher is None:
-            self.teacher = Teacher(self.teacher_name, self.trainer.strategy.root_device)
-            self.to_teacher = self.teacher.head(self.model.dimensions)
-            self.learn_from(self.teacher.model)
+        if stage != "fit":
+            return
+        kinds = {part.kind for part in self.data.parts}
+        if self.model.marks_nobody:
+            if "nobody" not in kinds and not self.knows_nobody:
+                raise ValueError("marks_nobody needs a nobody set in the data, or a start_from that has learnt it.")
+            self.model.nobody.requires_grad_("nobody" in kinds)
+        if kinds == {"nobody"}:
+            raise ValueError("The data shows nobody. Mix it with crops of people.")
+        if (given := self.given_teacher[0]) is not None and self.teacher is None:
+            device = self.trainer.strategy.root_device
+            self.teacher = Teacher(given if isinstance(given, ReIDModel) else load_reid(given, device=device))
+            self.imitation = Imitation(self.model.neck_width, self.teacher.dimensions)
+            self.model.record.note_teacher(self.teacher.model.title, self.teacher.model.record)
 
     def initialise(self) -> None:
-        if self.teacher is None or not self.teacher.lend_weights(self.backbone, self.teacher_blocks):
+        if self.teacher is None or not lend_weights(self.teacher.model, self.backbone, self.teacher_blocks):
             super().initialise()
+        elif self.optimization.rewind and self.teacher_blocks:
+            raise ValueError("rewind cannot be combined with teacher_blocks.")
 
-    def training_batches(self) -> TrainLoader:
+    def on_train_start(self) -> None:
+        if self.teacher is not None and self.global_step == 0:
+            self._meet(self.teacher)
+        super().on_train_start()
+
+    def augmented(self, batch: TrainBatch) -> TrainBatch:
+        batch = super().augmented(batch)
         if self.teacher is not None:
-            self.targets = self.teacher.embeddings(self.data.fitting.train, self.data.cache_owner).to(self.device)
-        return self.data.identity_batches()
+            batch = batch._replace(targets=self.teacher(batch.images[: len(batch.images) - batch.nobody]))
+        further = self.student_augmentation
+        return batch if further is None else batch._replace(images=further(batch.images))
 
     def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
-        features = self.model.backbone(pixels)
-        centred = self.model.neck(features)
-        losses = self.identity_losses(features, centred, batch)
-        if self.teacher is not None:
-            cosines = F.cosine_similarity(self.to_teacher(centred).float(), self.targets[batch.rows].float())
-            losses["teacher"] = self.teacher_weight * (1 - cosines.mean())
+        features, labelled = self.model.backbone(pixels), batch.labelled()
+        people, known = len(pixels) - batch.nobody, len(labelled.images)
+        centred = self.model.neck(features[:people])
+        losses = self.identity_losses(features[:known], centred[:known], labelled) if known else {}
+        if batch.targets is not None:
+            distance, ranking = self.imitation(centred, batch.targets)
+            losses |= {"teacher": self.teacher_weight * distance, "ranking": self.ranking_weight * ranking}
+        if batch.nobody:
+            logits = self.model.nobody(features)[:, 0].float()
+            losses["nobody"] = F.softplus(logits[:people]).mean() + NOBODY_WEIGHT * F.softplus(-logits[people:]).mean()
         return losses
+
+    @torch.no_grad()
+    def _meet(self, teacher: Teacher) -> None:
+        loader: Any = self.trainer.train_dataloader
+        features, targets = [], []
+        for batch in islice(loader, FIRST_CROPS // len(next(iter(loader)).images) or 1):
+            images = self.augmentation(batch.images[: len(batch.images) - batch.nobody].to(self.device))
+            with self.trainer.precision_plugin.forward_context():
+                features.append(self.model.neck(self.model.backbone(self.model.normalise(images))).float())
+            targets.append(teacher(images))
+        self.imitation.begin(torch.cat(features), torch.cat(targets))
+        for weight in self.imitation.parameters():
+            weight.copy_(self.trainer.strategy.broadcast(weight.cpu()))

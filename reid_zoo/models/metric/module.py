@@ -6,7 +6,6 @@ from typing import Any, Literal
 import torch
 import torch.nn.functional as F
 
-import reid_zoo
 from reid_zoo.data.module import run_seed
 from reid_zoo.data.samples import Sample, paths_in, with_sightings
 from reid_zoo.metric_learning.codebook import Mixture
@@ -21,11 +20,13 @@ from reid_zoo.metric_learning.linear import (
     principal_axes,
 )
 from reid_zoo.metric_learning.xqda import xqda
-from reid_zoo.models.base import ReIDModel
-from reid_zoo.models.config import LIGHTNING_KEY, build, checked_config
 from reid_zoo.models.metric.network import LearntMetric
-from reid_zoo.models.modes import ModeModel, layout_of
-from reid_zoo.models.one_pass import OnePassModule
+from reid_zoo.networks.base import ZooModel
+from reid_zoo.networks.config import build
+from reid_zoo.networks.modes import ModeModel, layout_of
+from reid_zoo.storage.checkpoint import LIGHTNING_KEY, checked_config
+from reid_zoo.training.one_pass import OnePassModule
+from reid_zoo.zoo.loading import load_reid
 
 
 class MetricModule(OnePassModule):
@@ -61,12 +62,11 @@ class MetricModule(OnePassModule):
     ) -> None:
         if regularisation <= 0 or negatives_per_track < 1 or (components is not None and components < 1):
             raise ValueError("regularisation, components and negatives_per_track must be above 0.")
-        base = reid_zoo.load(features, device="cpu", precision="float32")
+        base = load_reid(features, device="cpu", precision="float32")
         if base.own_distance and (mixture or not isinstance(base, ModeModel)):
             raise ValueError(f"{features} has a distance of its own, so it cannot be used in this way.")
         model = LearntMetric.over(base)
-        model.record.trained_on = list(base.record.trained_on)
-        model.record.unlabelled = base.record.unlabelled
+        model.record.inherit(base.record)
         super().__init__(model, start_from)
         self.learner, self.components, self.regularisation = learner, components, regularisation
         self.track_means, self.mixture = track_means, mixture
@@ -78,7 +78,7 @@ class MetricModule(OnePassModule):
     def transductive(self) -> bool:
         return self.mixture is not None and self.mixture.transductive
 
-    def begin_with(self, start: ReIDModel, source: str) -> None:
+    def begin_with(self, start: ZooModel, source: str) -> None:
         if not isinstance(start, LearntMetric):
             raise ValueError(f"{source} is no learnt metric. To learn one over it, give it as the features.")
         self.model = start

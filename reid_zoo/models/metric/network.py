@@ -7,9 +7,10 @@ import torch
 
 from reid_zoo.data.images import Size
 from reid_zoo.metric_learning.codebook import Codebook
-from reid_zoo.models.base import ReIDModel
-from reid_zoo.models.config import build, network_of
-from reid_zoo.models.modes import ModeModel, layout_of
+from reid_zoo.networks.base import network_of
+from reid_zoo.networks.config import held
+from reid_zoo.networks.modes import ModeModel, layout_of
+from reid_zoo.networks.reid import ReIDModel
 
 
 class LearntMetric(ModeModel):
@@ -36,7 +37,7 @@ class LearntMetric(ModeModel):
         std: Sequence[float],
     ) -> None:
         super().__init__(input_size, mean, std)
-        self.features = features if isinstance(features, ReIDModel) else build(features)
+        self.features = held(features)
         channels, modes = layout_of(self.features)
         self.frame_size = sum(channels)
         self.codebook = None if codebook is None else Codebook(self.frame_size, *codebook)

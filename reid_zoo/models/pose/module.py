@@ -10,11 +10,11 @@ from reid_zoo.data.augment import Augmentation, uniform
 from reid_zoo.data.benchmarks.synthetic import Synthetic
 from reid_zoo.data.images import Size
 from reid_zoo.data.keypoints import Keypoints, read_keypoints
-from reid_zoo.data.loaders import ImageBatch, TrainBatch, TrainLoader
+from reid_zoo.data.loaders import ImageBatch, Needs, TrainBatch
 from reid_zoo.data.samples import Protocol, paths_in
-from reid_zoo.models.gradient import GradientModule
-from reid_zoo.models.optimization import Optimization
 from reid_zoo.models.pose.network import Pose, positions, yaw_bins
+from reid_zoo.training.gradient import GradientModule
+from reid_zoo.training.optimization import Optimization
 
 JOINT_SPREAD = 0.035  # of the target around a joint, where the crop's height is 2
 YAW_CONCENTRATION = 12
@@ -53,13 +53,13 @@ class PoseModule(GradientModule):
     def build_heads(self, people: int) -> None:
         """Who the people are plays no part."""
 
-    def training_batches(self) -> TrainLoader:
+    def needs(self) -> Needs:
         body, estimator = self._labels([sample.path for sample in self.data.fitting.train])
         self.model.record.training["keypoints"] = estimator
         # Most people walk towards a camera, which must not make "front" the answer whenever the network is unsure.
         yaws = torch.cat([body.yaw[body.yaw.isfinite()], yaw_bins(body.yaw.device).rad2deg()])
         self.model.yaw_prior.copy_(_turns(torch.cat([yaws, -yaws])).mean(dim=0).log())
-        return self.data.identity_batches(body.packed())
+        return Needs(body.packed())
 
     def augmented(self, batch: TrainBatch) -> TrainBatch:
         batch = super().augmented(batch)

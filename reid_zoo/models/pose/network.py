@@ -9,8 +9,8 @@ from torch import nn
 
 from reid_zoo.data.body import JOINTS, MASK_SIZE, Body, in_pixels
 from reid_zoo.data.images import Images, Size, as_list, sizes_of
-from reid_zoo.models.backbone import Pyramid, timm_config
-from reid_zoo.models.base import ReIDModel
+from reid_zoo.networks.backbone import Pyramid, timm_config
+from reid_zoo.networks.base import ZooModel
 
 WIDTH, CONTEXT = 48, 256
 YAW_BINS = 24
@@ -25,11 +25,10 @@ class Logits(NamedTuple):
     mask: torch.Tensor  # (N, *MASK_SIZE)
 
 
-class Pose(ReIDModel):
-    """A feature pyramid that gives joints, their confidence, yaw and a mask. Its embedding is the bare posture."""
+class Pose(ZooModel):
+    """A feature pyramid that gives joints, their confidence, yaw and a mask."""
 
     architecture = "pose"
-    dimensions = 2 * JOINTS
     yaw_prior: torch.Tensor  # log of how often training saw each yaw, which `decode` takes out again
 
     def __init__(
@@ -64,6 +63,10 @@ class Pose(ReIDModel):
         with self.inference():
             return Body.joined(map(self.locate, self.batches(as_list(images), batch_size, progress)))
 
+    def embed(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> torch.Tensor:
+        """Each crop's `posture`, which does not identify anybody."""
+        return posture(self.bodies(images, batch_size=batch_size, progress=progress))
+
     def locate(self, images: torch.Tensor) -> Body:
         """The bodies in RGB images (N, 3, H, W) in [0, 255], of any one size."""
         if images.shape[2:] != self.input_size:
@@ -81,16 +84,17 @@ class Pose(ReIDModel):
             joints, confidence, yaw, F.interpolate(F.pixel_shuffle(mask, 2), MASK_SIZE, mode="bilinear")[:, 0]
         )
 
-    def encode(self, pixels: torch.Tensor) -> torch.Tensor:
-        joints = self.decode(self.logits(pixels)).joints
-        return F.normalize((joints - joints.mean(dim=1, keepdim=True)).flatten(1), dim=1)
-
     def decode(self, logits: Logits) -> Body:
         places = (SHARPNESS * logits.joints).flatten(2).softmax(dim=2)
         joints = (places[..., None] * positions(logits.joints)).sum(dim=2)
         turns, angles = (SHARPNESS * (logits.yaw - self.yaw_prior)).softmax(dim=1), yaw_bins(logits.yaw.device)
         yaw = torch.atan2((turns * angles.sin()).sum(dim=1), (turns * angles.cos()).sum(dim=1)) * (180 / torch.pi)
         return Body(joints, logits.confidence.sigmoid(), yaw.clamp(-180, 180), logits.mask.sigmoid())
+
+
+def posture(body: Body) -> torch.Tensor:
+    """The centred joints (N, 34) at unit length."""
+    return F.normalize((body.joints - body.joints.mean(dim=1, keepdim=True)).flatten(1), dim=1)
 
 
 def positions(maps: torch.Tensor) -> torch.Tensor:
@@ -104,9 +108,9 @@ def yaw_bins(device: torch.device) -> torch.Tensor:
     return torch.arange(YAW_BINS, device=device) * (2 * torch.pi / YAW_BINS)
 
 
-def as_pose(model: ReIDModel) -> Pose:
+def as_pose(model: ZooModel) -> Pose:
     if not isinstance(model, Pose):
-        raise ValueError(f"{model.record.name or model.architecture} is not a pose model.")
+        raise ValueError(f"{model.title} is not a pose model.")
     return model
 
 

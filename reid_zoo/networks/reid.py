@@ -1,0 +1,159 @@
+"""What every model that tells people apart can do."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from reid_zoo.data.boxes import Boxes, Colour, crops_in
+from reid_zoo.data.images import Images, OneImage, as_list
+from reid_zoo.evaluation.distances import Distance
+from reid_zoo.evaluation.ranking import Embeddings
+from reid_zoo.files import StrPath
+from reid_zoo.networks.base import ZooModel
+
+BATCH_SIZE = 32
+NOBODY = 0.5
+
+Cameras = str | Sequence[str | None] | None  # one name for all crops, or one for each
+
+
+class ReIDModel(ZooModel):
+    """Crops in, embeddings out. A subclass implements `encode` and `arguments`, and sets `dimensions`."""
+
+    dimensions: int
+    cameras: Sequence[str] = ()  # those that it was adapted to
+    adaptable: ClassVar[bool] = True  # embeddings have unit length, and are compared by their Euclidean distance
+    marks_nobody = False  # whether an embedding's last number is the chance that its crop shows nobody
+
+    def encode(self, pixels: torch.Tensor) -> torch.Tensor:
+        """Normalised pixels (N, 3, H, W) to embeddings (N, D)."""
+        raise NotImplementedError
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """RGB in [0, 255], (N, 3, *input_size), to embeddings (N, D)."""
+        return self.encode(self.normalise(images))
+
+    def embed(
+        self, images: Images, *, camera: Cameras = None, batch_size: int = BATCH_SIZE, progress: bool = False
+    ) -> torch.Tensor:
+        """Embed person crops of any sizes: (N, D) float32 on the CPU, in input order.
+
+        `images` is a folder, a path, a sequence of paths, PIL images or RGB uint8 (H, W, 3) arrays, or a uint8
+        (N, 3, H, W) tensor. A folder is read with its subfolders, in sorted order. `camera` is for adapted models.
+        """
+        crops = as_list(images)
+        embeddings, names = np.empty((len(crops), self.dimensions), np.float32), _each(camera, len(crops))
+        for name, model in {name: self.for_camera(name) for name in dict.fromkeys(names)}.items():
+            rows = [row for row, its in enumerate(names) if its == name]
+            with model.inference():
+                done = 0
+                for batch in model.map_batches(model, [crops[row] for row in rows], batch_size, progress):
+                    embeddings[rows[done : done + len(batch)]] = batch.float().cpu().numpy()
+                    done += len(batch)
+        return torch.from_numpy(embeddings)
+
+    def embed_tracks(
+        self, tracks: Iterable[Images], *, camera: Cameras = None, batch_size: int = BATCH_SIZE, progress: bool = False
+    ) -> torch.Tensor:
+        """One embedding a track, (T, D). A track is a list of crops, or a folder of them."""
+        frames = [_frames_of(track, number) for number, track in enumerate(_checked_tracks(tracks))]
+        names = [name for name, track in zip(_each(camera, len(frames)), frames, strict=True) for _ in track]
+        crops = [crop for track in frames for crop in track]
+        embeddings = self.embed(crops, camera=names, batch_size=batch_size, progress=progress)
+        pooled = torch.empty(len(frames), self.dimensions)
+        for number, track in enumerate(embeddings.split(list(map(len, frames)))):
+            pooled[number] = self.pool(track)
+        return pooled
+
+    def embed_boxes(
+        self,
+        frame: OneImage,
+        xyxy: Boxes,
+        color: Colour = "bgr",
+        *,
+        camera: str | None = None,
+        batch_size: int = BATCH_SIZE,
+    ) -> torch.Tensor:
+        """One row for each box (left, top, right, bottom) of a frame; zeros for a box with no area inside it.
+
+        `color` is the order of a uint8 (H, W, 3) array's channels: "bgr" as OpenCV reads them, or "rgb".
+        """
+        crops = crops_in(frame, xyxy, color)
+        rows = [row for row, crop in enumerate(crops) if crop.size]
+        embeddings = torch.zeros(len(crops), self.dimensions)
+        embeddings[rows] = self.for_camera(camera).embed([crops[row] for row in rows], batch_size=batch_size)
+        return embeddings
+
+    def for_camera(self, camera: str | None) -> "ReIDModel":
+        """What embeds that camera's crops."""
+        if camera is not None:
+            raise ValueError(f"The model knows no camera {camera!r}, nor any other. `adapt` makes one that does.")
+        return self
+
+    def cameras_in(self, crops: Sequence[OneImage]) -> list[str | None]:
+        """For each crop that is a file, the nearest folder above it that is named like one of `cameras`."""
+        folders = (Path(c).absolute().parent.parts if self.cameras and isinstance(c, str | Path) else () for c in crops)
+        return [next((name for name in reversed(names) if name in self.cameras), None) for names in folders]
+
+    def adapt(self, folder: StrPath, *, skip_unreadable: bool = False, progress: bool = False) -> "ReIDModel":
+        """A new model for the cameras of `folder`/<camera>/[<track>/]<crops>, learnt without labels."""
+        from reid_zoo.adaptation.fitting import adapt  # it is built on this class
+
+        return adapt(self, folder, skip_unreadable=skip_unreadable, progress=progress)
+
+    def pool(self, frames: torch.Tensor) -> torch.Tensor:
+        """A track's embedding (D,) from those of its frames (F, D)."""
+        return F.normalize(frames.mean(dim=0), dim=0)
+
+    def distance(self, queries: Embeddings, gallery: Embeddings) -> torch.Tensor:
+        """Euclidean distances (Q, G) between embeddings (Q, D) and (G, D). Smaller is closer."""
+        return torch.cdist(self.checked(queries), self.checked(gallery))
+
+    def shows_nobody(self, embeddings: Embeddings) -> torch.Tensor:
+        """For each embedding (N, D), whether it is of an empty box or, if the model `marks_nobody`, of no person."""
+        rows = self.checked(embeddings)
+        return ~rows.any(dim=1) | ((rows[:, -1] > NOBODY) & self.marks_nobody)
+
+    def checked(self, embeddings: Embeddings) -> torch.Tensor:
+        if not isinstance(embeddings, torch.Tensor | np.ndarray) or embeddings.shape[1:] != (self.dimensions,):
+            found = tuple(embeddings.shape) if hasattr(embeddings, "shape") else type(embeddings).__name__
+            raise ValueError(f"Expected embeddings (N, {self.dimensions}), as `embed` returns; got {found}.")
+        return torch.as_tensor(embeddings).float()
+
+    def require_fixed_distance(self) -> None:
+        """Raise if the distance between two crops depends on the rest of the gallery, as then no threshold holds."""
+
+    @property
+    def own_distance(self) -> Distance | None:
+        """`distance` if a subclass has replaced it. Otherwise None, as `score` has a faster Euclidean route."""
+        return None if type(self).distance is ReIDModel.distance else self.distance
+
+
+def as_reid(model: ZooModel) -> ReIDModel:
+    if not isinstance(model, ReIDModel):
+        raise ValueError(f"{model.title} does not tell people apart. Choose a re-identification model.")
+    return model
+
+
+def _each(camera: Cameras, count: int) -> list[str | None]:
+    names = list(camera) if isinstance(camera, Iterable) and not isinstance(camera, str) else [camera] * count
+    if len(names) != count:
+        raise ValueError(f"camera must be one name, or one for each of {count}; got {len(names)}.")
+    return names
+
+
+def _checked_tracks(tracks: Iterable[Images]) -> Iterable[Images]:
+    if isinstance(tracks, str) or not isinstance(tracks, Iterable):
+        raise TypeError(f"Expected a list of tracks, each a list of images or a folder; got {type(tracks).__name__}.")
+    return tracks
+
+
+def _frames_of(track: Images, number: int) -> list[Any]:
+    frames = as_list(track)
+    if not frames or frames[0] is track or (isinstance(track, str | Path) and Path(track).is_file()):
+        raise ValueError(f"Track {number} is empty or a bare image. Expected a list of images, or a folder.")
+    return frames

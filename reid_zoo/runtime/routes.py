@@ -1,0 +1,35 @@
+"""Faster stand-ins for a timm network's `forward_features`. They hold for one thread, and never enter the model."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch import nn
+
+Route = Callable[[torch.Tensor], torch.Tensor]
+Routes = Mapping[nn.Module, Route]
+
+_routes: ContextVar[Routes] = ContextVar("routes")
+
+
+@contextmanager
+def routed(routes: Routes) -> Iterator[None]:
+    token = _routes.set(routes)
+    try:
+        yield
+    finally:
+        _routes.reset(token)
+
+
+def route_of(network: Any) -> Route:
+    routes = {} if torch.compiler.is_compiling() else _routes.get({})  # a context variable cannot be traced
+    return routes.get(network, network.forward_features)
+
+
+def unfuse_attention(network: nn.Module) -> None:
+    """On a CPU, and for so few tokens, the fused kernel's backward pass is several times slower than plain products."""
+    for layer in network.modules():
+        if isinstance(getattr(layer, "fused_attn", None), bool):
+            vars(layer)["fused_attn"] = False

@@ -1,0 +1,90 @@
+"""Checkpoint folders and Lightning's `.ckpt` files. Both hold a versioned JSON config and tensors."""
+
+import hashlib
+import json
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors.torch
+import torch
+
+from reid_zoo.files import StrPath, atomic, require_format
+from reid_zoo.storage.layout import CARD, CONFIG, FILES, WEIGHTS
+from reid_zoo.storage.tensors import restored, stored
+
+FORMAT_VERSION = 1
+LIGHTNING_KEY = "reid_zoo"
+WRAP_HINT = "For weights from elsewhere, use `reid_zoo.wrap`: see docs/outside-models.md."
+
+
+class Checkpoint(NamedTuple):
+    config: Mapping[str, Any]
+    weights: Mapping[str, torch.Tensor]
+
+
+def write_folder(checkpoint: Checkpoint, card: str, folder: StrPath, *, half: bool, overwrite: bool) -> Path:
+    folder = Path(folder).expanduser()
+    if overwrite and folder.exists():
+        _refuse_other_files(folder)
+    weights = safetensors.torch.save(stored(checkpoint.weights, half))
+    config = {**checkpoint.config, "sha256": hashlib.sha256(weights).hexdigest()}
+    with atomic(folder, overwrite=overwrite) as draft:
+        draft.mkdir()
+        (draft / WEIGHTS).write_bytes(weights)
+        (draft / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+        (draft / CARD).write_text(card, encoding="utf-8")
+    return folder
+
+
+def read(path: Path) -> Checkpoint:
+    """A checkpoint folder or a `.ckpt`."""
+    if path.is_dir():
+        return _read_folder(path)
+    state = lightning_state(path)
+    weights = {k.removeprefix("model."): t for k, t in state["state_dict"].items() if k.startswith("model.")}
+    return Checkpoint(state[LIGHTNING_KEY], weights)
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    for name in (CONFIG, WEIGHTS):
+        if not (folder / name).is_file():
+            raise FileNotFoundError(f"{folder} is not a checkpoint folder: it has no {name}.")
+    try:
+        config = json.loads((folder / CONFIG).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{folder / CONFIG} is not JSON: {error}") from error
+    return checked_config(config, folder / CONFIG)
+
+
+def lightning_state(file: Path) -> dict[str, Any]:
+    """The contents of a `.ckpt` of this zoo. No pickled code is run."""
+    try:
+        state = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, LookupError) as error:
+        raise ValueError(f"{file} is not a Lightning checkpoint (.ckpt), or it is damaged. {WRAP_HINT}") from error
+    checked_config(state.get(LIGHTNING_KEY) if isinstance(state, dict) else None, file)
+    return dict(state)
+
+
+def checked_config(config: Any, source: StrPath) -> dict[str, Any]:
+    if not isinstance(config, dict) or "format_version" not in config:
+        raise ValueError(f"{source} was not saved by reid_zoo: it has no format version. {WRAP_HINT}")
+    require_format(source, config["format_version"], FORMAT_VERSION)
+    return config
+
+
+def _read_folder(folder: Path) -> Checkpoint:
+    config, weights = read_config(folder), (folder / WEIGHTS).read_bytes()
+    if hashlib.sha256(weights).hexdigest() != config.get("sha256"):
+        raise ValueError(f"{folder / WEIGHTS} fails the checksum in {CONFIG}: it is damaged, or another model's.")
+    try:
+        return Checkpoint(config, restored(safetensors.torch.load(weights)))
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{folder / WEIGHTS} is not a safetensors file: {error}") from error
+
+
+def _refuse_other_files(folder: Path) -> None:
+    if not folder.is_dir() or {entry.name for entry in folder.iterdir()} - set(FILES):
+        raise FileExistsError(f"{folder} holds more than a checkpoint, so it is not overwritten.")

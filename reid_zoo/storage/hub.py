@@ -1,0 +1,57 @@
+"""Checkpoint folders on the Hugging Face Hub."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import huggingface_hub as hf
+from huggingface_hub import errors
+
+from reid_zoo.storage.layout import FILES, HUB_PREFIX
+
+
+def download(address: str, *, afresh: bool = False) -> Path:
+    """The folder of "hf://org/repo[@revision]" in the Hub client's cache, which serves when the Hub does not."""
+    repository, _, revision = address.removeprefix(HUB_PREFIX).partition("@")
+    with _explained(address):
+        folder = hf.snapshot_download(
+            checked_repository(repository), revision=revision or None, allow_patterns=list(FILES), force_download=afresh
+        )
+    return Path(folder)
+
+
+def upload(folder: Path, repository: str, name: str, *, private: bool, overwrite: bool) -> str:
+    """Upload weights, config and card in one commit, and return the address that loads exactly it."""
+    repository, api = checked_repository(repository.removeprefix(HUB_PREFIX)), hf.HfApi()
+    with _explained(repository):
+        api.create_repo(repository, private=private, exist_ok=True)
+        found = api.model_info(repository)
+        if private and not found.private:
+            raise ValueError(f"{repository} is public. To upload there all the same, ask for a public push.")
+        if not overwrite and any(file.rfilename in FILES for file in found.siblings or ()):
+            raise FileExistsError(f"{repository} already holds a model or a card. Choose another, or ask to overwrite.")
+        commit = api.create_commit(
+            repository,
+            [hf.CommitOperationAdd(file, folder / file) for file in FILES],
+            commit_message=f"Upload {name}",
+        )
+    return f"{HUB_PREFIX}{repository}@{commit.oid}"
+
+
+def checked_repository(repository: str) -> str:
+    if repository.count("/") != 1:
+        raise ValueError(f"Expected a repository of the Hub as org/name; got {repository!r}.")
+    hf.utils.validate_repo_id(repository)
+    return repository
+
+
+@contextmanager
+def _explained(address: str) -> Iterator[None]:
+    try:
+        yield
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
+        raise FileNotFoundError(f"The Hub has no {address}, or it is private and needs `hf auth login`.") from error
+    except (ValueError, FileExistsError):
+        raise
+    except Exception as error:  # the client passes on whatever its HTTP library raises, and changes that library
+        raise OSError(f"The Hub failed on {address}: {error}") from error

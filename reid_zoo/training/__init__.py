@@ -1,0 +1,1 @@
+"""The Lightning base classes, and the losses, optimiser and callbacks that methods share."""

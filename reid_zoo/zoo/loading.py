@@ -1,0 +1,109 @@
+"""Models by name, path or address."""
+
+import os
+import pkgutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from reid_zoo.files import StrPath
+from reid_zoo.networks.architectures import architecture
+from reid_zoo.networks.base import ZooModel
+from reid_zoo.networks.config import restore
+from reid_zoo.networks.reid import ReIDModel, as_reid
+from reid_zoo.runtime.hardware import choose_device
+from reid_zoo.storage import checkpoint
+from reid_zoo.storage.layout import HUB_PREFIX
+from reid_zoo.storage.record import Record
+from reid_zoo.zoo.catalogue import (
+    DEFAULT_MODEL,
+    READY_MADE,
+    checkpoints,
+    hub_address,
+    list_models,
+    recipe_file,
+    recipes,
+    unknown,
+)
+
+Device = str | torch.device | None
+
+
+def load(
+    model: StrPath = DEFAULT_MODEL,
+    *,
+    device: Device = None,
+    precision: str | torch.dtype = "auto",
+    pretrained: bool = True,
+) -> Any:
+    """A `ReIDModel`, ready to embed, or a pose model. Only "hf://" addresses and $REID_ZOO_HUB lead to a download.
+
+    Args:
+        model: A name from `list_models`, a checkpoint folder, a Lightning `.ckpt`, or "hf://org/repo[@revision]".
+        device: By default a CUDA GPU if there is one, else the CPU.
+        precision: What `embed` computes in: "float32", "bfloat16", "float16" or "int8". "auto" is int8 where the
+            processor and the backbone allow it, and otherwise float32.
+        pretrained: If false, the network of the named recipe with random weights.
+    """
+    target = choose_device(device)
+    if model in READY_MADE and model not in checkpoints():
+        loaded = _ready_made(os.fspath(model))
+    elif pretrained:
+        path = locate(model)
+        loaded = restore(checkpoint.read(path), path)
+    else:
+        # A recipe names the classes that build its network, and reading it takes Lightning.
+        loaded = pkgutil.resolve_name("reid_zoo.training.recipe:module_of")(recipe_file(os.fspath(model))).model
+    loaded.to(target).set_precision(precision)
+    return loaded.eval()
+
+
+def load_reid(model: StrPath, *, device: Device = None, precision: str | torch.dtype = "auto") -> ReIDModel:
+    """As `load`, where the model must tell people apart."""
+    return as_reid(load(model, device=device, precision=precision))
+
+
+def locate(model: StrPath) -> Path:
+    """Where the weights of a name or a path are. A name of the zoo wins over a folder of that name."""
+    if isinstance(model, str) and model in (known := checkpoints()):
+        return known[model]
+    if os.fspath(model).startswith(HUB_PREFIX):
+        from reid_zoo.storage.hub import download  # the Hub's client is slow to import
+
+        return download(os.fspath(model))
+    path = Path(model).expanduser()
+    if os.fspath(model) and path.exists():
+        return path
+    if address := hub_address(model):
+        with suppress(FileNotFoundError):
+            return _named_truly(locate(address), os.fspath(model))
+    if model in recipes():
+        ready = list_models(pretrained=True)
+        kin = [name for name in ready if name.split("-")[0] == os.fspath(model).split("-")[0]]
+        raise FileNotFoundError(
+            f"{model} is a recipe with no weights yet. Train it with `reid-zoo fit --config {model}`, then "
+            f"`reid-zoo add` the result. Ready to use: {', '.join(kin or ready)}."
+        )
+    raise unknown(os.fspath(model), "model, checkpoint folder or .ckpt", list_models(pretrained=True))
+
+
+def require_true_name(name: str, record: Record) -> None:
+    from reid_zoo.data.benchmarks import BENCHMARKS  # imports Lightning
+
+    record.require_true_name(name, BENCHMARKS)
+
+
+def _named_truly(folder: Path, name: str) -> Path:
+    """A recipe's name states the training data, whoever has uploaded weights under it."""
+    if name in recipes():
+        require_true_name(name, Record.in_config(checkpoint.read_config(folder)))
+    return folder
+
+
+def _ready_made(name: str) -> ZooModel:
+    model_class = architecture(name)
+    model: ZooModel = model_class.around(load("pose", device="cpu")) if name == "sdalf" else model_class()
+    model.record.name = name
+    return model
