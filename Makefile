@@ -10,6 +10,7 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev,onnx,wandb]'
+	$(BIN)/pip install --quiet --no-deps openvino # without the package by which it reports to its maker
 	touch $@
 
 demo: install
@@ -22,6 +23,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # Speed beside torchreid; with DEVICE=cuda, on a GPU. It needs Market-1501 in $REID_ZOO_DATA, and an idle machine.
 bench: install

@@ -13,7 +13,9 @@ model:
     triplet_weight: 0.0
     proxy_weight: 1.0
     optimization: {lr: 2.5e-4, head_lr_factor: 5, layer_decay: 0.8, frozen_layers: 1, warmup: 0.04, int8: true}
-    augmentation:
+    ranking_weight: 0.0
+    augmentation: {flip: 0.0, shift: 0.0} # the teacher sees each crop as it is
+    student_augmentation:
       shift: 0.04
       zoom: 0.06
       stretch: 0.08

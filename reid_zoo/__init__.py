@@ -4,31 +4,54 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from reid_zoo.deploy.export import export
-    from reid_zoo.evaluation.ranking import Scores, score
-    from reid_zoo.networks.reid import ReIDModel
-    from reid_zoo.networks.wrapped import wrap
-    from reid_zoo.search.gallery import Gallery
-    from reid_zoo.zoo.calibration import calibrate
-    from reid_zoo.zoo.catalogue import list_models
-    from reid_zoo.zoo.evaluation import evaluate
-    from reid_zoo.zoo.loading import load
+    from reid_zoo.data.augment import Augmentation as Augmentation
+    from reid_zoo.data.benchmarks.base import Benchmark as Benchmark
+    from reid_zoo.data.samples import Protocol as Protocol
+    from reid_zoo.data.samples import Sample as Sample
+    from reid_zoo.data.samples import Split as Split
+    from reid_zoo.deploy.export import export as export
+    from reid_zoo.evaluation.ranking import Scores as Scores
+    from reid_zoo.evaluation.ranking import score as score
+    from reid_zoo.networks.backbone import Backbone as Backbone
+    from reid_zoo.networks.reid import ReIDModel as ReIDModel
+    from reid_zoo.networks.wrapped import wrap as wrap
+    from reid_zoo.search.gallery import Gallery as Gallery
+    from reid_zoo.training.gradient import GradientModule as GradientModule
+    from reid_zoo.training.losses import Loss as Loss
+    from reid_zoo.training.module import ReIDModule as ReIDModule
+    from reid_zoo.training.optimization import Optimization as Optimization
+    from reid_zoo.zoo.calibration import calibrate as calibrate
+    from reid_zoo.zoo.catalogue import list_models as list_models
+    from reid_zoo.zoo.evaluation import evaluate as evaluate
+    from reid_zoo.zoo.loading import load as load
+    from reid_zoo.zoo.registry import register as register
 
-__version__ = "0.1.0"
-__all__ = ["Gallery", "ReIDModel", "Scores", "calibrate", "evaluate", "export", "list_models", "load", "score", "wrap"]
+__version__ = "0.2.0"
 
 _HOMES = {
+    "Augmentation": "data.augment",
+    "Backbone": "networks.backbone",
+    "Benchmark": "data.benchmarks.base",
     "Gallery": "search.gallery",
+    "GradientModule": "training.gradient",
+    "Loss": "training.losses",
+    "Optimization": "training.optimization",
+    "Protocol": "data.samples",
     "ReIDModel": "networks.reid",
+    "ReIDModule": "training.module",
+    "Sample": "data.samples",
     "Scores": "evaluation.ranking",
+    "Split": "data.samples",
     "calibrate": "zoo.calibration",
     "evaluate": "zoo.evaluation",
     "export": "deploy.export",
     "list_models": "zoo.catalogue",
     "load": "zoo.loading",
+    "register": "zoo.registry",
     "score": "evaluation.ranking",
     "wrap": "networks.wrapped",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

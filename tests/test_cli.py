@@ -76,17 +76,50 @@ def test_ten_splits_give_mean_and_spread_and_are_recorded(cli, saved, ward):
 
 def test_a_model_is_tested_only_on_the_split_that_it_was_trained_on(cli, model, ward, tiny):
     for split in (3, 5):
-        model.record.trained_on = [WARD(ward, split).provenance()]
+        model.record.trained_on = WARD(ward, split).provenance()
         model.save_pretrained(f"split{split}")
     options = ("--data", "ward", "--root", ward, "--json")
     alone = [json.loads(cli("evaluate", name, *options).out) for name in ("split3", "split5")]
     pooled = json.loads(cli("evaluate", "split3", "split5", *options).out)
     assert [report["splits"] for report in (*alone, pooled)] == [[3], [5], [3, 5]]
     assert pooled["mAP"] == pytest.approx((alone[0]["mAP"] + alone[1]["mAP"]) / 2)
-    assert "another split" in cli("evaluate", "split3", "split3", *options, fails=True).err
+    with pytest.raises(ValueError, match="another split"):
+        reid_zoo.evaluate([reid_zoo.load("split3")] * 2, WARD(ward))
     options = ("--model.last_stride", 2, "--model.whitening", 0, "--model.start_from", "split3")
     options += ("--data", "ward", "--data.root", ward)
     assert "Use split 3" in cli("test", *tiny[:6], *options, fails=True).err
+
+
+def test_several_models_and_benchmarks_make_one_table(cli, saved, ward):
+    options = ("evaluate", saved, "lomo", "--data", "ward", "synthetic", "--root", ward)
+    reports = json.loads(cli(*options, "--json").out)
+    assert [(r["data"], r["model"]) for r in reports] == list(product(("ward", "synthetic"), (str(saved), "lomo")))
+    alone = json.loads(cli("evaluate", "lomo", "--data", "ward", "--root", ward, "--json").out)
+    assert reports[1] == alone
+    table = cli("evaluate", saved, "lomo", "--data", "ward", "--root", ward).out
+    assert (table.count("mAP"), f"{100 * alone['mAP']:.1f} ±" in table) == (1, True)
+    assert "one model and one benchmark" in cli(*options, "--report", fails=True).err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ("fit --config ide-synthetic --model.bakbone x", "bakbone"),
+        ("fit --config ide-synthetic --model nope.Foo", "nope.Foo"),
+        ("fit --config ide-synthetic --model.pooling zzz", "--model.pooling"),
+        ("fit --config ide-synthetic --model.optimization.lrr 3", "lrr"),
+        ("fit --config ide-synthetic --model.optimization.lr -1", "lr > 0"),
+        ("fit --config ide-synthetic --model.extra_losses+ torch.nn.Linear", "torch.nn.Linear"),
+        ("fit --config ide-synthetic --trainer.max_epochs x", "--trainer.max_epochs x"),
+        ("fit --config ide-synthetic --data.people_per_batch 0", "people_per_batch"),
+        ("fit --config ide-synthetic --import gone.py", "gone.py"),
+        ("embed . --modle x", "--modle"),
+    ],
+)
+def test_a_wrong_option_or_class_gets_one_line_that_names_it(cli, arguments, named):
+    (line,) = (line for line in cli(*arguments.split(), fails=True).err.splitlines() if "Seed set" not in line)
+    assert named in line
+    assert len(line) < 200
 
 
 def test_add(cli, tiny):

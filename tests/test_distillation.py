@@ -6,11 +6,16 @@ from pathlib import Path
 
 import pytest
 import torch
+from lightning.pytorch import Trainer
 
 import reid_zoo
+from reid_zoo.data.augment import Augmentation
+from reid_zoo.data.benchmarks import Unlabelled
+from reid_zoo.models.ide.module import IDEModule
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone
-from reid_zoo.training.distillation import Teacher
+from reid_zoo.training.distillation import Imitation, Teacher, lend_weights
+from reid_zoo.training.optimization import Optimization
 
 RUN = Path("runs/ide-synthetic")
 
@@ -35,12 +40,11 @@ def test_a_student_approaches_its_teacher_and_inherits_its_history(cli, tiny, pe
 @pytest.mark.parametrize(("chosen", "taken"), [(None, (0, -1)), ([1, 3], (1, 3))])
 def test_a_shallow_student_begins_with_some_of_its_teachers_blocks(tmp_path, chosen, taken):
     whole = IDE("test_vit.r160_in1k", (32, 32))
-    teacher = Teacher(whole.save_pretrained(tmp_path / "whole"), torch.device("cpu"))
     student = IDE("test_vit.r160_in1k", (32, 32), depth=2)
-    assert teacher.lend_weights(student.backbone, chosen)
+    assert lend_weights(whole, student.backbone, chosen)
     with pytest.raises(ValueError, match="must be 2 numbers"):
-        teacher.lend_weights(student.backbone, [0, 99])
-    assert not teacher.lend_weights(Backbone("test_vit.r160_in1k", (64, 32), "avg", 2))
+        lend_weights(whole, student.backbone, [0, 99])
+    assert not lend_weights(whole, Backbone("test_vit.r160_in1k", (64, 32), "avg", 2))
     blocks = reid_zoo.load(student.save_pretrained(tmp_path / "student")).backbone.network.blocks
     for block, number in zip(blocks, taken, strict=True):
         torch.testing.assert_close(block.state_dict(), whole.backbone.network.blocks[number].state_dict())
@@ -52,3 +56,78 @@ def test_a_shallow_student_begins_with_some_of_its_teachers_blocks(tmp_path, cho
 def test_impossible_depths_are_refused(backbone, depth):
     with pytest.raises(ValueError, match="blocks to keep"):
         IDE(backbone, (32, 32), depth=depth)
+
+
+class Spy(torch.nn.Module):
+    """A teacher whose embedding is the crop's colours, coarsely."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def forward(self, pixels):
+        self.seen.append(pixels)
+        return torch.nn.functional.adaptive_avg_pool2d(pixels, (4, 1)).flatten(1)
+
+
+def fit(module, data, steps):
+    Trainer(accelerator="cpu", logger=False, enable_checkpointing=False, max_steps=steps).fit(module, data)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_a_student_learns_from_crops_with_no_labels(people_folder, optimizer):
+    root, teacher = people_folder(people=30, images=1), reid_zoo.wrap(Spy(), (32, 16), name="spy", terms="Private.")
+    options = {"teacher": teacher, "pretrained": False, "optimization": Optimization(optimizer, lr=0.01)}
+    module = IDEModule("test_resnet.r160_in1k", (64, 32), **options)
+
+    def agreement():
+        distances = [torch.pdist(model.embed(root)) for model in (module.model, teacher)]
+        return torch.corrcoef(torch.stack(distances))[0, 1]
+
+    before = agreement()
+    fit(module, Unlabelled(root, people_per_batch=4), 40)
+    assert agreement() > max(0.75, before + 0.1)
+    record = module.model.record
+    assert (record.teachers, record.outside) == (["spy"], [{"name": "spy", "terms": "Private."}])
+    assert record.saw_unlabelled(map(str, root.glob("*/*")))
+    assert "**spy** was trained elsewhere" in (module.model.save_pretrained("student") / "README.md").read_text()
+
+
+def test_the_teacher_sees_the_augmented_view_but_not_the_students_own_changes(people_folder):
+    teacher, shown = reid_zoo.wrap(Spy(), (64, 32)), []
+    views = {"augmentation": Augmentation(zoom=0.3, erase=1), "student_augmentation": Augmentation(0, 0, grey=1)}
+    module = IDEModule("test_resnet.r160_in1k", (64, 32), pretrained=False, teacher=teacher, **views)
+    module.model.backbone.register_forward_pre_hook(lambda _, inputs: shown.append(inputs[0]))
+    fit(module, Unlabelled(people_folder()), 1)
+    coloured, grey = (x[-1] * teacher.pixel_std + teacher.pixel_mean for x in (teacher.network.seen, shown))
+    assert coloured.std(dim=1).mean() > 10
+    luma = torch.einsum("nchw,c->nhw", coloured, torch.tensor([0.299, 0.587, 0.114]))
+    torch.testing.assert_close(grey, luma[:, None].expand_as(grey), atol=0.01, rtol=0)
+
+
+def test_the_map_to_the_teacher_begins_as_a_good_fit():
+    features = torch.randn(2000, 16)
+    targets = torch.nn.functional.normalize(features @ torch.randn(16, 8) + 1)
+    imitation = Imitation(16, 8)
+    assert imitation(features, targets)[0] > 0.5
+    imitation.begin(features, targets)
+    assert imitation(features, targets)[0] < 0.01
+
+
+def test_a_teacher_embeds_views_as_it_embeds_crops():
+    model, images = reid_zoo.load("mini-market1501"), torch.randint(256, (3, 3, 168, 70), dtype=torch.uint8)
+    with torch.autocast("cpu"):
+        taught = Teacher(model)(images)
+    torch.testing.assert_close(taught, model.embed(images), atol=1e-5, rtol=0)
+
+
+def test_what_a_model_saw_passes_through_teacher_start_and_metric(cli, tiny, model, people_folder):
+    site = people_folder(people=2, images=12, name="site")
+    model.record.note_unlabelled(paths := list(map(str, site.glob("*/*"))))
+    cli("fit", *tiny, "--model.teacher", model.save_pretrained("teacher"), "--trainer.max_steps", 1)
+    cli("fit", *tiny, "--model.start_from", RUN / "version_0/model", "--trainer.max_steps", 1)
+    cli("fit", "--config", "lomo-xqda-viper", "--model.features", RUN / "version_1/model", "--data", "synthetic")
+    for run in (RUN / "version_0", RUN / "version_1", next(Path("runs").glob("lomo*/version_0"))):
+        record = reid_zoo.load(run / "model").record
+        assert (record.saw_unlabelled(paths), record.teachers) == (True, ["ide"])
+    assert len(reid_zoo.load(RUN / "version_1/model").record.training["earlier_stages"]) == 1

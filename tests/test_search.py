@@ -1,6 +1,7 @@
 """Galleries, boxes and pages."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -175,14 +176,69 @@ def test_the_report_on_cvsl_shows_its_insides(cli, people_folder):
     assert all(source.startswith("data:image/") for source in page.sources)
 
 
-def test_a_gallery_from_before_the_default_was_retrained_opens_whole(picture, tmp_path):
+def test_a_gallery_finds_its_model_by_checksum_whatever_that_was_called(cli, model, picture):
     earlier, crops = reid_zoo.load("dinov2-short-market1501", precision="float32"), [picture(seed=n) for n in range(3)]
     earlier.record.name = "dinov2-market1501"
     saved = Gallery(earlier)
     assert saved._identity == "470578c880551df894fa5f40ec4c35b9f9b29370612571680d7a7fe45336f530"
     saved.add(["a", "b", "c"], crops)
-    for _ in range(2):  # it can be saved again
-        saved = Gallery.load(saved.save(tmp_path / "gallery", overwrite=True), reid_zoo.load())
-        assert saved.identify(crops) == ["a", "b", "c"]
-    with pytest.raises(ValueError, match="load dinov2-short-market1501"):
-        saved.search(reid_zoo.load().embed(crops))
+    opened = Gallery.load(saved.save("old.gallery"))
+    assert (opened.model.record.name, opened.identify(crops)) == ("dinov2-short-market1501", ["a", "b", "c"])
+
+    own = Gallery(model)
+    own.add("ada", crops[0])
+    model.record.name = "mini-market1501"
+    own.save("own.gallery")
+    model.record.name = None
+    cli("add", model.save_pretrained("mine"), "--name", "mini-mine")
+    picture(Path("query.png"))
+    assert "ada" in cli("search", "query.png", "own.gallery").out
+
+
+def test_a_gallery_whose_model_is_not_in_the_zoo_says_so(model, monkeypatch):
+    monkeypatch.setattr("reid_zoo.zoo.loading.list_models", lambda pretrained: ["lomo"])
+    with pytest.raises(FileNotFoundError, match=r"own\.gallery was built with a model \(ide\) that is not in the zoo"):
+        Gallery.load(Gallery(model).save("own.gallery"))
+
+
+def test_rebuilding_equals_building_with_the_other_model(model, people_folder, picture):
+    root, other = people_folder(), IDE("test_vit.r160_in1k", (32, 32)).eval()
+    old, wanted = Gallery(model), Gallery(other)
+    for gallery in (old, wanted):
+        gallery.add("crops", root / "person 0")
+        gallery.add("track", root / "person 1", track=True)
+    old.add("memory", picture())
+    old = Gallery.load(old.save("old.gallery"), model)
+    with pytest.raises(FileNotFoundError, match="1 of 5 entries have no file to embed again, such as 'memory'"):
+        old.rebuild(other)
+    found, expected = (g.search(root / "person 2/0.png")[0] for g in (old.rebuild(other, skip_missing=True), wanted))
+    assert sorted((m.name, m.source) for m in found) == sorted((m.name, m.source) for m in expected)
+    assert [m.distance for m in found] == pytest.approx([m.distance for m in expected], abs=1e-5)
+    assert (len(old), old.model) == (5, model)
+
+
+def test_threads_never_mix_up_names_or_save_half_a_gallery(model):
+    gallery, rows = Gallery(model), F.normalize(torch.randn(600, model.dimensions))
+
+    def work(numbers):
+        for n in numbers:
+            gallery.add(str(n), rows[n : n + 1])
+            gallery.add(f"passing {n}", -rows[n : n + 1])
+            assert gallery.search(rows[n : n + 1], 1)[0][0].name == str(n)
+            gallery.remove(f"passing {n}")
+            if n % 50 == 0:
+                assert str(n) in Gallery.load(gallery.save(f"{n}.gallery"), model)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, (range(300), range(300, 600))))
+    assert [found[0].name for found in gallery.search(rows, 1)] == list(map(str, range(600)))
+
+
+def test_a_gallery_with_some_bytes_zeroed_fails_its_checksum(model):
+    gallery = Gallery(model)
+    gallery.add("ada", torch.randn(100, model.dimensions))
+    content = bytearray((file := gallery.save("saved.gallery")).read_bytes())
+    content[5000:5100] = bytes(100)
+    file.write_bytes(content)
+    with pytest.raises(ValueError, match="checksum"):
+        Gallery.load(file, model)

@@ -14,10 +14,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import reid_zoo
 from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
-from reid_zoo.models import gradient
 from reid_zoo.models.ide.module import IDEModule
 from reid_zoo.networks.backbone import Backbone
 from reid_zoo.runtime.hardware import training_precision
+from reid_zoo.training import gradient
 from reid_zoo.training.optimization import Optimization
 from reid_zoo.zoo.catalogue import recipes
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,17 @@ from reid_zoo.evaluation.ranking import AveragePrecision
 from reid_zoo.models.metric.module import MetricModule
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.runtime.hardware import choose_device
-from reid_zoo.training.recipe import module_of
 from reid_zoo.zoo import catalogue
 from reid_zoo.zoo.evaluation import Evaluation, record_scores
 from reid_zoo.zoo.loading import load_reid, locate
+from reid_zoo.zoo.recipe import module_of
+
+Entrant = ReIDModel | MetricModule
 
 
 def evaluate(
     models: list[str],
-    data: str,
+    data: list[str],
     root: str | None,
     test_fraction: float | None,
     ap: AveragePrecision,
@@ -40,25 +43,34 @@ def evaluate(
         raise ValueError("--record needs one model, in a checkpoint folder.")
     if page:
         require_free(page, ".html", overwrite)
-    datamodule = benchmark_class(data)(root=root, skip_unreadable=skip_unreadable)
-    evaluation = Evaluation(datamodule, ap=ap, rerank=rerank, progress=True)
-    if len(models) == 1 and (method := _closed_form(models[0])):
-        method.model.to(choose_device(device)).set_precision(precision)
-        method.model.features.precision = method.model.precision
-        _set_test_fraction(datamodule, test_fraction, method.model)
-        evaluation.add_method(method)
-    else:
-        loaded = [load_reid(model, device=device, precision=precision) for model in models]
-        _set_test_fraction(datamodule, test_fraction, loaded[0])
-        evaluation.add_model(*loaded)
-    report = evaluation.report()
+    entrants = {name: _entrant(name, device, precision) for name in models}
+    # Everything that can be refused is, before the first image is embedded.
+    runs = []
+    for name in dict.fromkeys(data):
+        benchmark = benchmark_class(name)(root=root, skip_unreadable=skip_unreadable)
+        _set_test_fraction(benchmark, test_fraction, [_model(entrant) for entrant in entrants.values()])
+        runs += [(benchmark, group) for group in _groups(entrants, benchmark)]
+    if page and len(runs) > 1:
+        raise ValueError("--report needs one model and one benchmark.")
+
+    reports = []
+    for benchmark, (name, group) in runs:
+        evaluation = Evaluation(benchmark, ap=ap, rerank=rerank, progress=True)
+        if isinstance(group[0], MetricModule):
+            evaluation.add_method(group[0])
+        else:
+            evaluation.add_model(*map(_model, group))
+        reports.append({"model": name, **evaluation.report()})
     if as_json:
-        print(json.dumps(report, indent=2))
+        print(json.dumps(reports if len(reports) > 1 else reports[0], indent=2))
     else:
-        _print_report(report)
+        _print_reports(reports)
+        _print_origins(entrants)
     if record:
-        record_scores(loaded[0], report)
-        loaded[0].save_pretrained(locate(models[0]), overwrite=True)
+        model = _model(entrants[models[0]])
+        for report in reports:
+            record_scores(model, report)
+        model.save_pretrained(locate(models[0]), overwrite=True)
     if page:
         from reid_zoo.search.report import write_report
 
@@ -71,42 +83,73 @@ def _is_own_folder(model: str) -> bool:
     return model in catalogue.checkpoints() or Path(model).expanduser().is_dir()
 
 
-def _closed_form(name: str) -> MetricModule | None:
-    """The method of a recipe that has no weights, if it needs no gradients and so can be solved for every split."""
-    recipe = catalogue.recipes().get(name)
-    if recipe is None or name in catalogue.list_models(pretrained=True):
-        return None
-    method = module_of(recipe)
-    return method if isinstance(method, MetricModule) else None
+def _entrant(name: str, device: str | None, precision: str) -> Entrant:
+    """A recipe that has no weights and needs no gradients gives its method, which is solved for every split."""
+    recipe = None if name in catalogue.list_models(pretrained=True) else catalogue.recipes().get(name)
+    if recipe is None or not isinstance(method := module_of(recipe), MetricModule):
+        return load_reid(name, device=device, precision=precision)
+    method.model.to(choose_device(device)).set_precision(precision)
+    method.model.features.precision = method.model.precision
+    return method
 
 
-def _set_test_fraction(data: ReIDDataModule, given: float | None, model: ReIDModel) -> None:
-    """Divide own data as asked, or else as it was divided when the model was trained on it."""
+def _model(entrant: Entrant) -> ReIDModel:
+    return entrant.model if isinstance(entrant, MetricModule) else entrant
+
+
+def _groups(entrants: dict[str, Entrant], data: ReIDDataModule) -> Iterator[tuple[str, list[Entrant]]]:
+    """Each on its own, but for runs of one name that were each trained on another split, which pool into one mean."""
+    data.test_protocols()
+    namesakes: dict[str, dict[str, Entrant]] = {}
+    for name, entrant in entrants.items():
+        namesakes.setdefault(name if isinstance(entrant, MetricModule) else entrant.title, {})[name] = entrant
+    for title, group in namesakes.items():
+        splits = [n for entrant in group.values() for n in data.unseen_splits(_model(entrant).record.trained_on)]
+        if len(group) > 1 and len(set(splits)) == len(splits):
+            yield title, list(group.values())
+        else:
+            yield from ((name, [entrant]) for name, entrant in group.items())
+
+
+def _set_test_fraction(data: ReIDDataModule, given: float | None, models: list[ReIDModel]) -> None:
+    """Divide own data as asked, or else as it was divided when a model was trained on it."""
     if not isinstance(data, OwnData):
         if given is not None:
             raise ValueError(f"--test-fraction is for your own data; {data.name} has its own splits.")
     elif given is not None:
         data.test_fraction = given
     else:
-        earlier = {trained.get("source"): trained.get("test_fraction") for trained in model.record.trained_on}
+        earlier = {d.get("source"): d.get("test_fraction") for model in models for d in model.record.trained_on}
         data.test_fraction = earlier.get(data.source) or data.test_fraction
 
 
-def _print_report(report: dict[str, Any]) -> None:
+def _print_reports(reports: list[dict[str, Any]]) -> None:
     def percent(summary: dict[str, Any], measure: str) -> str:
         spread = f" ± {100 * summary['std'][measure]:.1f}" if "std" in summary else ""
         return f"{100 * summary[measure]:.1f}{spread}"
 
     rows = [
         (
-            name,
+            report["data"],
+            report["model"],
+            name + ", transductive" * report["transductive"],
             *(percent(summary, measure) for measure in MEASURES),
             f"{summary['valid_queries']} of {summary['queries']}",
             f"{summary['gallery']} {summary['unit']}",
             summary["trials"],
         )
+        for report in reports
         for name, summary in report["protocols"].items()
     ]
-    notes = ", re-ranked" * report["rerank"] + ", transductive" * report["transductive"]
-    print(f"{report['data']}, in percent, {report['ap']} AP{notes}")
-    print_table(("Protocol", *MEASURES, "Valid queries", "Gallery", "Trials"), rows)
+    print(f"In percent, {reports[0]['ap']} AP{', re-ranked' * reports[0]['rerank']}")
+    print_table(("Data", "Model", "Protocol", *MEASURES, "Valid queries", "Gallery", "Trials"), rows)
+
+
+def _print_origins(entrants: dict[str, Entrant]) -> None:
+    """An outside model may have seen any benchmark, which a reader of the table must know."""
+    records = {name: _model(entrant).record for name, entrant in entrants.items()}
+    for name, record in records.items():
+        if record.teachers:
+            print(f"{name} learnt from {' and '.join(record.teachers)}.")
+    for name, terms in {other["name"]: other["terms"] for r in records.values() for other in r.outside}.items():
+        print(f"{name} was trained elsewhere. {terms}")

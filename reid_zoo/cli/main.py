@@ -8,6 +8,7 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 
+from reid_zoo.cli.imports import import_file, without_imports
 from reid_zoo.cli.parser import TRAINING, parser
 
 
@@ -18,8 +19,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(100_000)  # importing torch makes a million objects that all stay, and Python would comb them often
     atexit.register(gc.freeze)
     try:
+        arguments, files = without_imports(arguments)
+        for file in files:
+            import_file(file)
         if arguments and arguments[0] in TRAINING:
-            pkgutil.resolve_name("reid_zoo.cli.training:run")(arguments)
+            pkgutil.resolve_name("reid_zoo.cli.training:run")(arguments, files)
         else:
             options = vars(parser().parse_args(arguments))
             pkgutil.resolve_name(f"reid_zoo.cli.{options.pop('command')}")(**options)

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 from collections.abc import Callable
 from fractions import Fraction
+from typing import NoReturn
 
 import reid_zoo
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL
@@ -18,9 +19,15 @@ MODEL = "a name from `reid-zoo list`, a checkpoint folder, a .ckpt or hf://org/n
 NewCommand = Callable[[str, str, str], ArgumentParser]
 
 
+class BriefParser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"reid-zoo: error: {message}. See `{self.prog} --help`.\n")
+
+
 def parser() -> ArgumentParser:
-    root = ArgumentParser(prog="reid-zoo", description="A model zoo for person re-identification.")
+    root = BriefParser(prog="reid-zoo", description="A model zoo for person re-identification.")
     root.add_argument("--version", action="version", version=reid_zoo.__version__)
+    root.add_argument("--import", metavar="FILE", help="with any command: first run a Python file of yours")
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, module: str, summary: str) -> ArgumentParser:
@@ -68,14 +75,17 @@ def _matching(command: NewCommand) -> None:
     for told_cameras in (search, embed):
         told_cameras.add_argument("--camera", help="for an adapted model (default: the folder that a crop is in)")
     for runs_a_model in (search, embed, compare, adapt, calibrate):
-        runs_a_model.add_argument("-m", "--model", default=DEFAULT_MODEL, help=f"{MODEL} (default: %(default)s)")
+        runs_a_model.add_argument("-m", "--model", default=DEFAULT_MODEL, help=f"{MODEL} (default: {DEFAULT_MODEL})")
         _add_reading(runs_a_model)
+    search.set_defaults(model=None)  # a saved gallery finds its own
 
 
 def _measuring(command: NewCommand) -> None:
-    evaluate = command("evaluate", "evaluation", "Score a model on a benchmark or on your own data.")
-    evaluate.add_argument("models", nargs="+", metavar="MODEL", help=f"{MODEL}; or several, each fitted to one split")
-    evaluate.add_argument("--data", required=True, help="a benchmark, such as market1501; or folder, tracks or table")
+    evaluate = command("evaluate", "evaluation", "Score models on benchmarks or on your own data.")
+    evaluate.add_argument("models", nargs="+", metavar="MODEL", help=MODEL)
+    evaluate.add_argument(
+        "--data", nargs="+", required=True, help="benchmarks, such as market1501; or folder, tracks or table"
+    )
     evaluate.add_argument("--root", help="where the data is (default: $REID_ZOO_DATA/<benchmark>)")
     evaluate.add_argument("--test-fraction", type=float, help="share of your own people to test on; 1 takes all")
     evaluate.add_argument("--ap", choices=("step", "trapezoid"), default="step", help="default: %(default)s")
@@ -108,9 +118,7 @@ def _sharing(command: NewCommand) -> None:
     _add_json(listing)
 
     add = command("add", "adding", "Put a trained model in your zoo, so that it loads by name.")
-    add.add_argument(
-        "source", metavar="CHECKPOINT", help="a run's folder, a checkpoint, a .ckpt, an .onnx or an OpenVINO .xml"
-    )
+    add.add_argument("source", metavar="CHECKPOINT", help="a run, a checkpoint, an .onnx or an OpenVINO .xml")
     add.add_argument("--name", help="by default, the name that fit gave it")
     outside = add.add_argument_group("what an .onnx or .xml file takes")
     outside.add_argument("--input-size", nargs=2, type=int, metavar=("H", "W"), help="height and width")
@@ -156,7 +164,7 @@ def _add_output(command: ArgumentParser, default: str | None, kind: str) -> None
 
 
 def _add_json(command: ArgumentParser) -> None:
-    command.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
+    command.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
 
 
 def _add_overwrite(command: ArgumentParser) -> None:

@@ -8,8 +8,10 @@ from reid_zoo.cli.arguments import image_paths, require_free
 from reid_zoo.cli.tables import print_table
 from reid_zoo.data.images import EXTENSIONS
 from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.runtime.hardware import choose_device
 from reid_zoo.search.gallery import UNKNOWN, Gallery
 from reid_zoo.search.results import write_results
+from reid_zoo.zoo.catalogue import DEFAULT_MODEL
 from reid_zoo.zoo.loading import load_reid
 
 
@@ -23,7 +25,7 @@ def search(
     overwrite: bool,
     as_json: bool,
     camera: str | None,
-    model: str,
+    model: str | None,
     device: str | None,
     precision: str,
     skip_unreadable: bool,
@@ -33,9 +35,15 @@ def search(
         require_free(save_gallery, "", overwrite)
     if top < 1:
         raise ValueError(f"--top must be at least 1, not {top}.")
-    paths, network = image_paths([query], skip_unreadable), load_reid(model, device=device, precision=precision)
-    network.for_camera(camera)  # a mistyped name fails before the gallery is embedded
-    known = _gallery(Path(gallery).expanduser(), network, skip_unreadable)
+    paths, source = image_paths([query], skip_unreadable), Path(gallery).expanduser()
+    saved = source.is_file() and source.suffix.lower() not in EXTENSIONS
+    if saved and model is None:
+        known = Gallery.load(source)
+        known.model.to(choose_device(device)).set_precision(precision)
+    else:
+        network = load_reid(model or DEFAULT_MODEL, device=device, precision=precision)
+        network.for_camera(camera)  # a mistyped name fails before the gallery is embedded
+        known = Gallery.load(source, network) if saved else _gallery(source, network, skip_unreadable)
     if save_gallery:
         known.save(save_gallery, overwrite=overwrite)
     results = known.search(paths, top, camera=camera, track=track, progress=True)
@@ -55,8 +63,6 @@ def search(
 
 
 def _gallery(source: Path, model: ReIDModel, skip_unreadable: bool) -> Gallery:
-    if source.is_file() and source.suffix.lower() not in EXTENSIONS:
-        return Gallery.load(source, model)
     gallery, paths = Gallery(model), image_paths([str(source)], skip_unreadable)
     gallery.add([_name(Path(path), source, model) for path in paths], paths, progress=True)
     return gallery

@@ -2,10 +2,9 @@
 
 import logging
 import os
-import re
 import sys
 import warnings
-from itertools import pairwise
+from argparse import ArgumentError
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,13 @@ from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.trainer import Trainer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
+from reid_zoo.cli.options import explained, with_names_resolved
 from reid_zoo.cli.pairs import SavePairs
-from reid_zoo.data.benchmarks import benchmark_class
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.runtime.hardware import keep_freed_memory, training_precision
-from reid_zoo.storage.checkpoint import lightning_state
 from reid_zoo.training.callbacks import PushModel, SaveModel, SavePredictions
 from reid_zoo.training.module import ReIDModule
-from reid_zoo.zoo.catalogue import NAME, list_models, recipe_file
+from reid_zoo.zoo.catalogue import NAME, list_models
 
 TRAINER_DEFAULTS = {
     "default_root_dir": "runs",
@@ -45,7 +43,6 @@ FALSE_ALARMS = (
     "Total length of `list`",
     "not supported by the model summary",
 )
-NAMED = re.compile(r"--(config|data|data\.sets\+|ckpt_path)=")
 # Unless they name a model of the zoo, these are paths of the user's machine, which a checkpoint must not reveal.
 PATH_OPTIONS = ("root", "start_from", "teacher", "pose", "keypoints", "features")
 RECIPE_TRAINER_OPTIONS = ("max_epochs", "max_steps", "accumulate_grad_batches", "gradient_clip_val")
@@ -56,6 +53,7 @@ class TrainingCLI(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--method", type=str | None, help="The model is named <method>-<data>.")
+        parser.add_argument("--imports", type=list[str], default=[], help="Python files of yours to run first.")
         parser.add_argument("--wandb", type=bool, nargs="?", const=True, default=False, help="Log to Weights & Biases.")
         parser.add_argument("--wandb_pictures", type=int, default=0, help="Also log so many rank lists of real crops.")
         parser.add_argument("--push", type=str | None, help="After fit, upload to this private org/name on the Hub.")
@@ -107,9 +105,9 @@ class TrainingCLI(LightningCLI):
         return recipe | {"trainer": {key: config["trainer"].get(key) for key in RECIPE_TRAINER_OPTIONS}}
 
 
-def run(arguments: list[str]) -> None:
+def run(arguments: list[str], imported: list[Path]) -> None:
     # Lightning reads sys.argv, and starts DDP's other processes with it.
-    sys.argv[1:] = _with_names_resolved(arguments)
+    sys.argv[1:] = with_names_resolved(arguments, imported)
     keep_freed_memory()
     warnings.filterwarnings("ignore", f".*({'|'.join(FALSE_ALARMS)})")
     os.environ.setdefault("JSONARGPARSE_DEPRECATION_WARNINGS", "off")
@@ -124,10 +122,10 @@ def run(arguments: list[str]) -> None:
             seed_everything_default=0,
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
-            parser_kwargs={"prog": "reid-zoo"},
+            parser_kwargs={"prog": "reid-zoo", "exit_on_error": False},
         )
-    except MisconfigurationException as error:
-        raise ValueError(error) from error
+    except (ArgumentError, MisconfigurationException, ValueError) as error:
+        raise ValueError(explained(error)) from error
     except torch.OutOfMemoryError as error:
         raise ValueError(f"Lower --data.people_per_batch or --data.eval_batch_size. {error}") from error
 
@@ -140,20 +138,3 @@ def _without_paths(options: Any, names: list[str]) -> Any:
 
 def _is_no_advert(record: logging.LogRecord) -> bool:
     return "Tip: For seamless" not in record.getMessage()
-
-
-def _with_names_resolved(arguments: list[str]) -> list[str]:
-    """Let --config take a recipe's name and --data a benchmark's, and check --ckpt_path."""
-    words = [word for given in arguments for word in (given.split("=", 1) if NAMED.match(given) else [given])]
-    return [_resolved(option, word) for option, word in pairwise(["", *words])]
-
-
-def _resolved(option: str, word: str) -> str:
-    if option in ("--config", "-c") and not Path(word).is_file():
-        return str(recipe_file(word.removeprefix("configs/").removesuffix(".yaml")))
-    if option in ("--data", "--data.sets+") and re.fullmatch(r"[a-z\d-]+", word):  # class paths and files have a dot
-        benchmark = benchmark_class(word)
-        return f"{benchmark.__module__}.{benchmark.__name__}"
-    if option == "--ckpt_path" and Path(word).exists():
-        lightning_state(Path(word))  # Lightning would meet a bad file with a traceback
-    return word

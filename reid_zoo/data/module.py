@@ -51,7 +51,7 @@ class ReIDDataModule(LightningDataModule):
     """
 
     name = "unnamed"  # what `--data` calls it
-    terms: ClassVar[str]
+    terms: ClassVar[str] = "Private data; its owner sets the terms."
 
     root: str | Path | None = None
     split: int = 0
@@ -117,9 +117,7 @@ class ReIDDataModule(LightningDataModule):
         """Of the given splits, or of the current one."""
         chosen = [self.current] if splits is None else [self.splits[number] for number in splits]
         if not chosen[0].protocols:
-            raise ValueError(
-                f"{self.root} has no test people: it is unlabelled, or its test_fraction or table leaves none."
-            )
+            raise ValueError(f"{self.root} has no test people: see its labels, test_fraction or split column.")
         return [protocol for split in chosen for protocol in split.protocols]
 
     @cached_property

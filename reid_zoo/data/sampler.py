@@ -102,7 +102,7 @@ class MixedSampler(Sampler):
     """Fills batches from several sets, whose rows are numbered one set after another, the labelled ones first.
 
     Each labelled set gives whole groups of at least two people. Each other kind has a fixed number of rows, which its
-    sets fill at random by their shares, so that a small share still comes up. An epoch is as large as all sets together.
+    sets fill at random by their shares, so that a small share still comes up. An epoch is the size of all sets.
     """
 
     def __init__(

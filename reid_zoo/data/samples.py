@@ -82,10 +82,17 @@ def shuffled(names: Iterable[str], seed: int | str) -> list[str]:
     return sorted(names, key=lambda name: hashlib.sha256(ascii(f"{seed}/{name}").encode()).digest())
 
 
+def numbered(labels: Iterable[Key], numbers: dict[Key, int] | None = None) -> list[int]:
+    """Number the distinct labels from 0 in order of appearance, going on from `numbers`, which gains them."""
+    known = {} if numbers is None else numbers
+    return [known.setdefault(label, len(known)) for label in labels]
+
+
 def class_numbers(labels: Sequence[Hashable]) -> list[int]:
     """Number the distinct labels from 0, in an order that depends on nothing but the labels."""
-    numbers = {label: number for number, label in enumerate(sorted(set(labels), key=repr))}
-    return [numbers[label] for label in labels]
+    numbers: dict[Hashable, int] = {}
+    numbered(sorted(set(labels), key=repr), numbers)
+    return numbered(labels, numbers)
 
 
 def matchable_people(samples: Sequence[Sample]) -> list[str]:

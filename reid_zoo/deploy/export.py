@@ -12,7 +12,7 @@ from reid_zoo.data.body import Body, in_pixels
 from reid_zoo.extras import optional
 from reid_zoo.files import StrPath, atomic, refuse_existing
 from reid_zoo.models.pose.network import Pose, posture
-from reid_zoo.networks.reid import ReIDModel, as_reid
+from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.runtime.engines import Engine, require_agreement, to_onnx
 from reid_zoo.zoo.catalogue import READY_MADE
 
@@ -47,7 +47,7 @@ def _resized_rows(pixels: torch.Tensor, length: int) -> torch.Tensor:
 
 def export(model: ReIDModel | Pose, file: StrPath, *, camera: str | None = None, overwrite: bool = False) -> float:
     """Write the file only if onnxruntime agrees with `embed` in float32, and return their lowest cosine."""
-    model = model if camera is None else as_reid(model).for_camera(camera)
+    model = model if camera is None else model.embedder().for_camera(camera)
     if any(getattr(part, "architecture", None) in READY_MADE for part in model.modules()):
         raise ValueError("Hand-crafted descriptors are not networks, so they cannot be exported.")
     if any(isinstance(part, Engine) for part in model.modules()):

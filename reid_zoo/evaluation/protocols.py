@@ -11,7 +11,7 @@ import torch
 
 from reid_zoo.data.samples import Protocol, Sample, paths_in, tracks_of
 from reid_zoo.evaluation.distances import Distance
-from reid_zoo.evaluation.ranking import AveragePrecision, Scores, score
+from reid_zoo.evaluation.ranking import AveragePrecision, Scores, Sides, score
 
 Pool = Callable[[torch.Tensor], torch.Tensor]
 Items = tuple[torch.Tensor, list[Sample]]  # the embedding and a sample of each image or track
@@ -45,15 +45,16 @@ def run_protocols(
     trials = []
     sides = ranked_items(protocols, embeddings, pool)
     for protocol, ((queries, query), (items, gallery)) in zip(protocols, sides, strict=True):
+        ids, cameras, outfits = labels_of(query, gallery)
         scores = score(
             queries,
             items,
-            query_ids=[s.person for s in query],
-            gallery_ids=[s.person for s in gallery],
-            query_cameras=_known([s.camera for s in query]),
-            gallery_cameras=_known([s.camera for s in gallery]),
-            query_outfits=_known([s.outfit for s in query]),
-            gallery_outfits=_known([s.outfit for s in gallery]),
+            query_ids=ids[0],
+            gallery_ids=ids[1],
+            query_cameras=cameras[0],
+            gallery_cameras=cameras[1],
+            query_outfits=outfits[0],
+            gallery_outfits=outfits[1],
             setting=protocol.setting,
             ap=ap,
             rerank=rerank,
@@ -100,6 +101,14 @@ def _summary(trials: Sequence[Trial]) -> dict[str, Any]:
     if len(trials) > 1:
         summary["std"] = dict(zip(MEASURES, table.std(axis=0, ddof=1).tolist(), strict=True))
     return summary
+
+
+def labels_of(query: Sequence[Sample], gallery: Sequence[Sample]) -> list[Sides]:
+    """People, cameras and outfits, as `Rules` takes them."""
+    return [
+        (_known([getattr(s, field) for s in query]), _known([getattr(s, field) for s in gallery]))
+        for field in ("person", "camera", "outfit")
+    ]
 
 
 def _known(labels: list[str | None]) -> list[str | None] | None:

@@ -8,12 +8,13 @@ from typing import Any, Literal, get_args
 import numpy as np
 import torch
 
-from reid_zoo.data.samples import JUNK, Setting
+from reid_zoo.data.samples import JUNK, Setting, numbered
 from reid_zoo.evaluation.distances import Distance, spans, squared_blocks
 
 AveragePrecision = Literal["step", "trapezoid"]
 Embeddings = torch.Tensor | np.ndarray
 Labels = torch.Tensor | np.ndarray | Sequence[Hashable]
+Sides = tuple[Any, Any]
 
 OUTFIT_RULES = {"clothes-changing": "wear the query's outfit", "same-clothes": "wear another outfit than the query"}
 
@@ -79,13 +80,10 @@ def score(
             raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
     queries, gallery = _as_matrices(queries, gallery)
     counts = len(queries), len(gallery)
-    people = _Codes("ids", query_ids, gallery_ids, counts)
-    cameras = _Codes.if_given("cameras", query_cameras, gallery_cameras, counts)
-    outfits = _Codes.if_given("outfits", query_outfits, gallery_outfits, counts)
-    if setting != "general" and outfits is None:
-        raise ValueError(f"The {setting} setting needs query_outfits and gallery_outfits.")
-
-    kept = np.flatnonzero(~np.isin(people.gallery, [people.numbers.get(junk, -1) for junk in (JUNK, int(JUNK))]))
+    rules = Rules(
+        setting, counts, (query_ids, gallery_ids), (query_cameras, gallery_cameras), (query_outfits, gallery_outfits)
+    )
+    people, kept = rules.people, np.flatnonzero(~rules.junk)
     if not np.isin(people.query, people.gallery[kept]).any():
         raise ValueError("No query has a match: none of the queries' ids is in the gallery.")
     if len(kept) < len(gallery):
@@ -98,10 +96,8 @@ def score(
         # Every pair of a query and a gallery item of its person.
         rows, places = spans(starts[done : done + len(block)], stops[done : done + len(block)])
         own = order[places]
-        match = np.ones(len(own), bool) if cameras is None else ~cameras.equal(done + rows, kept[own])
-        other_camera |= bool(match.any())
-        if outfits is not None and setting != "general":
-            match &= outfits.equal(done + rows, kept[own]) == (setting == "same-clothes")
+        match = rules.allows(done + rows, kept[own])
+        other_camera |= bool(rules.across_cameras(done + rows, kept[own]).any())
         if match.any():
             measured.append(_measures(done + rows[match], _strangers_ahead(block, rows, own, match), ap))
         done += len(block)
@@ -113,6 +109,34 @@ def score(
         )
     valid, precisions, penalties, first_matches = map(np.concatenate, zip(*measured, strict=True))
     return Scores(float(precisions.mean()), float(penalties.mean()), first_matches, counts[0], setting, ap, valid)
+
+
+class Rules:
+    """Which gallery items count for a query. Labels come as pairs: those of the queries, and those of the gallery."""
+
+    def __init__(self, setting: Setting, counts: tuple[int, int], ids: Sides, cameras: Sides, outfits: Sides) -> None:
+        self.setting, self.people = setting, _Codes("ids", *ids, counts)
+        self.cameras = _Codes.if_given("cameras", *cameras, counts)
+        self.outfits = _Codes.if_given("outfits", *outfits, counts)
+        if setting != "general" and self.outfits is None:
+            raise ValueError(f"The {setting} setting needs query_outfits and gallery_outfits.")
+        self.junk = np.isin(self.people.gallery, [self.people.numbers.get(junk, -1) for junk in (JUNK, int(JUNK))])
+
+    def across_cameras(self, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return np.ones(len(items), bool) if self.cameras is None else ~self.cameras.equal(queries, items)
+
+    def allows(self, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """For pairs of rows that show one person, whether they are a match. If not, the item is ignored."""
+        allowed = self.across_cameras(queries, items)
+        if self.outfits is not None and self.setting != "general":
+            allowed &= self.outfits.equal(queries, items) == (self.setting == "same-clothes")
+        return allowed
+
+    def kinds(self, query: int) -> tuple[np.ndarray, np.ndarray]:
+        """Which items are the query's matches, and which strangers."""
+        pairs = np.full(len(self.junk), query), np.arange(len(self.junk))
+        own = self.people.equal(*pairs)
+        return own & self.allows(*pairs) & ~self.junk, ~own & ~self.junk
 
 
 class _Codes:
@@ -147,8 +171,7 @@ class _Codes:
                 return self._encode(name, [v.item() if isinstance(v, torch.Tensor) else v for v in values], count)
             if value is None or value != value:
                 raise ValueError(f"{name} has missing labels (None or NaN).")
-            self.numbers.setdefault(value, len(self.numbers))
-        return np.fromiter(map(self.numbers.__getitem__, values), np.int64, count)
+        return np.array(numbered(values, self.numbers), np.int64)
 
 
 def _as_matrices(queries: Embeddings, gallery: Embeddings) -> tuple[torch.Tensor, torch.Tensor]:

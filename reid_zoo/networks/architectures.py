@@ -3,6 +3,8 @@
 import pkgutil
 from typing import Any
 
+IMPORT_HINT = "If it is your own, import the file that registers it first; a command takes --import FILE."
+
 # Named by path, so that loading one model imports no other's libraries.
 ARCHITECTURES: dict[str, str | type] = {
     "adapted": "reid_zoo.adaptation.network:Adapted",
@@ -19,6 +21,6 @@ ARCHITECTURES: dict[str, str | type] = {
 
 def architecture(name: str) -> Any:
     if name not in ARCHITECTURES:
-        raise ValueError(f"There is no architecture {name!r}; there are {', '.join(ARCHITECTURES)}.")
+        raise ValueError(f"There is no architecture {name!r}; there are {', '.join(ARCHITECTURES)}. {IMPORT_HINT}")
     found = ARCHITECTURES[name]
     return pkgutil.resolve_name(found) if isinstance(found, str) else found

@@ -1,4 +1,4 @@
-"""Any timm network as a map from pixels to one pooled vector."""
+"""Any timm network, or one of your own, as a map from pixels to one pooled vector."""
 
 from typing import Any, Literal, get_args
 
@@ -9,19 +9,21 @@ from timm.models import VisionTransformer, group_parameters
 from torch import nn
 
 from reid_zoo.data.images import Size
+from reid_zoo.networks.architectures import IMPORT_HINT
 from reid_zoo.runtime.routes import route_of
 
 Pooling = Literal["avg", "gem", "max-avg", "token", "token-avg"]
 
 GEM_POWER = 3
 PYRAMID_LEVELS = 4
+OWN_BACKBONES: dict[str, type[nn.Module]] = {}  # filled by `reid_zoo.register`
 
 
 class Backbone(nn.Module):
     """A timm CNN or vision transformer without its classifier, with random weights until `load_pretrained`.
 
     Args:
-        name: timm's name, with the tag of its weights.
+        name: timm's name, with the tag of its weights, or that of a registered backbone.
         input_size: Height and width.
         pooling: Over positions: "avg", "gem" (generalised mean) or "max-avg" (both, side by side). For a
             transformer also "token" (the class token) or "token-avg" (beside the mean patch).
@@ -30,7 +32,12 @@ class Backbone(nn.Module):
     """
 
     def __init__(
-        self, name: str, input_size: Size, pooling: Pooling, last_stride: Literal[1, 2], depth: int | None = None
+        self,
+        name: str,
+        input_size: Size,
+        pooling: Pooling = "avg",
+        last_stride: Literal[1, 2] = 2,
+        depth: int | None = None,
     ) -> None:
         super().__init__()
         if pooling not in get_args(Pooling):
@@ -85,7 +92,10 @@ class Backbone(nn.Module):
     def _create(self, *, pretrained: bool) -> Any:
         options: dict[str, Any] = {"img_size": self.input_size} if timm_config(self.name).fixed_input_size else {}
         try:
-            network = timm.create_model(self.name, pretrained=pretrained, num_classes=0, **options)
+            if self.name in OWN_BACKBONES:
+                network: Any = _LikeTimm(OWN_BACKBONES[self.name](), self.input_size, pretrained)
+            else:
+                network = timm.create_model(self.name, pretrained=pretrained, num_classes=0, **options)
         except (AssertionError, TypeError) as error:
             raise ValueError(f"{self.name} cannot be built for an input of {self.input_size}: {error}") from error
         if self.last_stride == 1:
@@ -117,14 +127,41 @@ class Pyramid(Backbone):
         return network
 
 
+class _LikeTimm(nn.Module):
+    """A registered module from pixels to feature maps (N, C, H, W), with what `Backbone` uses of timm's networks."""
+
+    def __init__(self, own: Any, input_size: Size, pretrained: bool) -> None:
+        super().__init__()
+        self.own = own
+        if pretrained and hasattr(own, "load_pretrained"):
+            own.load_pretrained()
+        with torch.no_grad():
+            maps = own.eval()(torch.zeros(1, 3, *input_size))
+        if not isinstance(maps, torch.Tensor) or maps.ndim != 4:
+            raise TypeError("its forward must return feature maps of shape (N, C, H, W).")
+        self.num_features = maps.shape[1]
+        self.train()
+
+    def forward_features(self, pixels: torch.Tensor) -> Any:
+        return self.own(pixels)
+
+    def group_matcher(self, coarse: bool = False) -> dict[str, str]:
+        """Its layers are its children."""
+        return {name: rf"^own\.{name}\." for name, _ in self.own.named_children()}
+
+
 def timm_config(name: str) -> timm.models.PretrainedCfg:
     """timm's record of a backbone. Only its own catalogue counts, so a name can never point at a file or a host."""
+    if name in OWN_BACKBONES:
+        return timm.models.PretrainedCfg()  # ImageNet's mean and std
     try:
         config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
     except RuntimeError:  # an unknown tag
         config = None
     if config is None:
-        raise ValueError(f"timm has no backbone {name!r}. `timm.list_models(pretrained=True)` lists them.")
+        raise ValueError(
+            f"timm has no backbone {name!r}. `timm.list_models(pretrained=True)` lists them. {IMPORT_HINT}"
+        )
     return config
 
 

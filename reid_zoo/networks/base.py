@@ -21,6 +21,7 @@ from reid_zoo.storage.checkpoint import FORMAT_VERSION, Checkpoint, write_folder
 from reid_zoo.storage.record import Record
 
 MAX_SIDE = 2048
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 T = TypeVar("T")
 
@@ -39,7 +40,9 @@ class ZooModel(nn.Module):
     pixel_mean: torch.Tensor
     pixel_std: torch.Tensor
 
-    def __init__(self, input_size: Size, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(
+        self, input_size: Size, mean: Sequence[float] = IMAGENET_MEAN, std: Sequence[float] = IMAGENET_STD
+    ) -> None:
         super().__init__()
         self.input_size = checked_size(input_size)
         if len(mean) != 3 or len(std) != 3 or min(std) <= 0:
@@ -54,6 +57,10 @@ class ZooModel(nn.Module):
     def arguments(self) -> dict[str, Any]:
         """The constructor's arguments, other than `preprocessing`, as JSON values."""
         return {}
+
+    def embedder(self) -> Any:
+        """This as a `ReIDModel`."""
+        raise ValueError(f"{self.title} gives no embeddings. Choose a re-identification model.")
 
     def normalise(self, images: torch.Tensor) -> torch.Tensor:
         return (images - self.pixel_mean) / self.pixel_std

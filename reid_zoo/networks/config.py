@@ -10,7 +10,7 @@ import torch
 from reid_zoo.files import StrPath
 from reid_zoo.networks.architectures import architecture
 from reid_zoo.networks.base import ZooModel, network_of
-from reid_zoo.networks.reid import ReIDModel, as_reid
+from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.storage.checkpoint import Checkpoint
 from reid_zoo.storage.record import Record
 
@@ -23,7 +23,8 @@ def build(network: Mapping[str, Any]) -> ZooModel:
 
 def held(model: ReIDModel | Mapping[str, Any]) -> ReIDModel:
     """A model inside another, which is given either as it is or by its config."""
-    return model if isinstance(model, ReIDModel) else as_reid(build(model))
+    found: ReIDModel = model if isinstance(model, ReIDModel) else build(model).embedder()
+    return found
 
 
 def restore(checkpoint: Checkpoint, source: StrPath) -> ZooModel:
@@ -34,7 +35,7 @@ def restore(checkpoint: Checkpoint, source: StrPath) -> ZooModel:
             model = build(config)
         model.threshold, model.record = config["threshold"], Record.in_config(config)
     except (LookupError, TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(f"The config of {source} describes no model of this zoo: {error!r}") from error
+        raise ValueError(f"The config of {source} describes no model of this zoo. {_cause(error)}") from error
     wanted, given = ({(name, t.shape) for name, t in tensors.items()} for tensors in (model.state_dict(), weights))
     if misfits := sorted({name for name, _ in wanted ^ given}):
         raise ValueError(
@@ -42,6 +43,10 @@ def restore(checkpoint: Checkpoint, source: StrPath) -> ZooModel:
         )
     model.load_state_dict(weights)
     return model
+
+
+def _cause(error: Exception) -> str:
+    return f"It lacks {error}." if isinstance(error, KeyError) else str(error)
 
 
 def identity_of(model: ZooModel) -> str:

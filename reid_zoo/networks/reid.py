@@ -37,6 +37,9 @@ class ReIDModel(ZooModel):
         """RGB in [0, 255], (N, 3, *input_size), to embeddings (N, D)."""
         return self.encode(self.normalise(images))
 
+    def embedder(self) -> "ReIDModel":
+        return self
+
     def embed(
         self, images: Images, *, camera: Cameras = None, batch_size: int = BATCH_SIZE, progress: bool = False
     ) -> torch.Tensor:
@@ -46,7 +49,7 @@ class ReIDModel(ZooModel):
         (N, 3, H, W) tensor. A folder is read with its subfolders, in sorted order. `camera` is for adapted models.
         """
         crops = as_list(images)
-        embeddings, names = np.empty((len(crops), self.dimensions), np.float32), _each(camera, len(crops))
+        embeddings, names = np.empty((len(crops), self.dimensions), np.float32), one_each(camera, len(crops))
         for name, model in {name: self.for_camera(name) for name in dict.fromkeys(names)}.items():
             rows = [row for row, its in enumerate(names) if its == name]
             with model.inference():
@@ -61,7 +64,7 @@ class ReIDModel(ZooModel):
     ) -> torch.Tensor:
         """One embedding a track, (T, D). A track is a list of crops, or a folder of them."""
         frames = [_frames_of(track, number) for number, track in enumerate(_checked_tracks(tracks))]
-        names = [name for name, track in zip(_each(camera, len(frames)), frames, strict=True) for _ in track]
+        names = [name for name, track in zip(one_each(camera, len(frames)), frames, strict=True) for _ in track]
         crops = [crop for track in frames for crop in track]
         embeddings = self.embed(crops, camera=names, batch_size=batch_size, progress=progress)
         pooled = torch.empty(len(frames), self.dimensions)
@@ -133,13 +136,7 @@ class ReIDModel(ZooModel):
         return None if type(self).distance is ReIDModel.distance else self.distance
 
 
-def as_reid(model: ZooModel) -> ReIDModel:
-    if not isinstance(model, ReIDModel):
-        raise ValueError(f"{model.title} does not tell people apart. Choose a re-identification model.")
-    return model
-
-
-def _each(camera: Cameras, count: int) -> list[str | None]:
+def one_each(camera: Cameras, count: int) -> list[str | None]:
     names = list(camera) if isinstance(camera, Iterable) and not isinstance(camera, str) else [camera] * count
     if len(names) != count:
         raise ValueError(f"camera must be one name, or one for each of {count}; got {len(names)}.")

@@ -12,11 +12,11 @@ from torch import nn
 from reid_zoo.data.boxes import Colour
 from reid_zoo.data.images import Size
 from reid_zoo.files import StrPath
+from reid_zoo.networks.base import IMAGENET_MEAN, IMAGENET_STD
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.runtime.engines import ENGINES, Engine, Onnx, engine_for
 from reid_zoo.runtime.hardware import choose_device
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 UNKNOWN_TERMS = "Its makers' terms apply. Its training data is not recorded."
 
 

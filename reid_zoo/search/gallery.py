@@ -1,34 +1,31 @@
 """Known people, to search and to identify among."""
 
-import json
-import logging
 import math
 import os
+import threading
+from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-import safetensors
-import safetensors.torch
 import torch
 
 from reid_zoo.data.images import Images, as_list
 from reid_zoo.evaluation.calibration import threshold_among
 from reid_zoo.evaluation.ranking import Embeddings
-from reid_zoo.files import StrPath, atomic
+from reid_zoo.files import StrPath
+from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.config import identity_of
-from reid_zoo.networks.reid import Cameras, ReIDModel
+from reid_zoo.networks.reid import Cameras, ReIDModel, one_each
+from reid_zoo.search import gallery_file
+from reid_zoo.search.gallery_file import Entry, Saved
 from reid_zoo.search.index import QUERIES_AT_ONCE, Index
-from reid_zoo.zoo.loading import load
+from reid_zoo.zoo.loading import model_with
 
-FORMAT_VERSION = 1
 UNKNOWN = "unknown"
 RIVALS = 64  # so many of the nearest entries are searched for the nearest other name
-EARLIER_WEIGHTS = {"dinov2-market1501": "dinov2-short-market1501"}  # what a shipped name once stood for
-
-log = logging.getLogger(__name__)
 
 
 class Match(NamedTuple):
@@ -46,26 +43,27 @@ class Gallery:
     whose folder a file is in.
     """
 
-    def __init__(self, model: ReIDModel) -> None:
-        if not isinstance(model, ReIDModel):
+    def __init__(self, model: ZooModel) -> None:
+        if not isinstance(model, ZooModel):
             raise TypeError(f"Expected a model, as `reid_zoo.load` returns; got {type(model).__name__}.")
-        self.model = model
-        self._identity = identity_of(model)
-        self._asked_for: str | None = None  # the model that `load` was given, if its earlier weights stand in
+        self.model: ReIDModel = model.embedder()
+        self._identity = identity_of(self.model)
         self._index = Index()
-        self._names: list[str] = []
-        self._sources: list[str | None] = []
+        self._entries: list[Entry] = []
+        self._counts: Counter[str] = Counter()  # of each name's entries
+        self._lock = threading.RLock()  # over the three above; embedding needs none
 
     def __len__(self) -> int:
         """The number of crops and tracks."""
-        return len(self._names)
+        return len(self._entries)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names
+        return name in self._counts
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(self._names))
+        with self._lock:
+            return list(self._counts)
 
     def add(
         self,
@@ -80,25 +78,25 @@ class Gallery:
         given = [name] if isinstance(name, str) or not isinstance(name, Sequence | np.ndarray) else list(name)
         if not all(isinstance(one, str) and one and one != UNKNOWN for one in given):
             raise ValueError(f"A name must be a string, and neither empty nor {UNKNOWN!r}. The name comes first.")
-        rows, sources = self._embedded(images, camera, track, progress)
+        rows, entries = self._embedded(images, camera, track, progress)
         names = given * len(rows) if isinstance(name, str) else given
         if not len(rows) or len(names) != len(rows):
             raise ValueError(f"Expected some images, with one name or one each; got {len(rows)} and {len(given)}.")
         if not torch.linalg.vector_norm(rows, dim=1).all():
             raise ValueError("An embedding is all zeros, as an empty box gives, and shows nobody.")
-        self._index.add(rows)
-        self._names += map(str, names)
-        self._sources += sources
+        self._extend(rows, [Entry(str(name), *entry[1:]) for name, entry in zip(names, entries, strict=True)])
 
     def remove(self, name: str, source: StrPath | None = None) -> int:
         """Remove a name's entries, or only those from the file `source`, and return how many there were."""
         path = None if source is None else _source(source)
-        kept = [n != name or path not in (None, s) for n, s in zip(self._names, self._sources, strict=True)]
-        if all(kept):
-            raise KeyError(f"The gallery has no {name!r}{f' from {path}' if path else ''}.")
-        self._index.keep(torch.tensor(kept))
-        self._names, self._sources = list(compress(self._names, kept)), list(compress(self._sources, kept))
-        return len(kept) - len(self)
+        with self._lock:
+            kept = [entry.name != name or path not in (None, entry.source) for entry in self._entries]
+            if not (removed := kept.count(False)):
+                raise KeyError(f"The gallery has no {name!r}{f' from {path}' if path else ''}.")
+            self._index.keep(torch.tensor(kept))
+            self._entries = list(compress(self._entries, kept))
+            self._counts -= Counter({name: removed})
+        return removed
 
     def search(
         self, images: Images, k: int = 10, *, camera: Cameras = None, track: bool = False, progress: bool = False
@@ -107,11 +105,12 @@ class Gallery:
         if k < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
         queries = self._embedded(images, camera, track, progress)[0]
-        if not len(self) or not len(queries):
-            return [[] for _ in queries]
-        distances, rows = (part.tolist() for part in self._nearest(queries, min(max(k, RIVALS), len(self))))
-        found = zip(queries.any(dim=1), distances, rows, strict=True)
-        return [self._matches(*nearest)[:k] if shown else [] for shown, *nearest in found]
+        with self._lock:
+            if not len(self) or not len(queries):
+                return [[] for _ in queries]
+            distances, rows = (part.tolist() for part in self._nearest(queries, min(max(k, RIVALS), len(self))))
+            found = zip(queries.any(dim=1), distances, rows, strict=True)
+            return [self._matches(*nearest)[:k] if shown else [] for shown, *nearest in found]
 
     def identify(self, images: Images, *, camera: Cameras = None, track: bool = False) -> list[str]:
         """For each query, the name of its nearest entry if that is accepted, and otherwise "unknown"."""
@@ -124,83 +123,92 @@ class Gallery:
 
     def save(self, file: StrPath, *, overwrite: bool = False) -> Path:
         """Write one safetensors file. It holds embeddings, names and the sources' paths, but no picture."""
-        entries = json.dumps({"names": self._names, "sources": self._sources}).encode()
-        tensors = {f"block{number}": block.rows for number, block in enumerate(self._index.blocks)}
-        tensors["entries"] = torch.frombuffer(bytearray(entries), dtype=torch.uint8)
-        name = self._asked_for or self.model.record.name
-        about = {"gallery_format": FORMAT_VERSION, "model": self._identity, "model_name": name}
-        if Path(file).expanduser().is_dir():
-            raise IsADirectoryError(f"{file} is a folder. A gallery is one file.")
-        with atomic(file, overwrite=overwrite) as draft:
-            safetensors.torch.save_file(tensors, draft, {key: str(value) for key, value in about.items()})
-        return Path(file).expanduser()
+        with self._lock:
+            blocks, entries = [block.rows for block in self._index.blocks], list(self._entries)
+        return gallery_file.write(Saved(self._identity, self.model.title, entries, blocks), file, overwrite)
 
     @classmethod
-    def load(cls, file: StrPath, model: ReIDModel) -> Self:
-        """`model` must have the weights that built the gallery. Its name and threshold may have changed.
+    def load(cls, file: StrPath, model: ZooModel | None = None) -> Self:
+        """Without a `model`, it finds the one of the zoo that built the gallery, by the checksum of its weights.
 
-        If a shipped model has been retrained since, the gallery opens with the earlier weights as its `model`.
+        A model that is given must have those weights. Its name and threshold may have changed.
         """
-        gallery, file = cls(model), Path(file).expanduser()
-        if not file.is_file():
-            raise FileNotFoundError(f"There is no gallery file at {file}.")
-        try:
-            with safetensors.safe_open(file, "pt") as saved:
-                about = saved.metadata() or {}
-                version, identity, name = int(about["gallery_format"]), about["model"], about["model_name"]
-                if identity != gallery._identity and name == model.record.name and name in EARLIER_WEIGHTS:
-                    gallery = cls(load(EARLIER_WEIGHTS[name], device=model.pixel_mean.device))
-                    gallery._asked_for = name
-                if (version, identity) == (FORMAT_VERSION, gallery._identity):
-                    gallery._read(saved)
-        except (safetensors.SafetensorError, LookupError, ValueError, TypeError) as error:
-            raise ValueError(f"{file} is not a gallery of reid_zoo, or it is damaged: {error!r}") from error
-        if version != FORMAT_VERSION:
-            raise ValueError(f"{file} has format version {version}; this reid_zoo reads {FORMAT_VERSION}. Upgrade it.")
-        if identity != gallery._identity:
-            raise ValueError(f"{file} was built with another model ({name}). Their embeddings cannot be compared.")
-        if gallery._asked_for:
-            log.warning("%s is from before %s was retrained, so it goes on with %s.", file, name, EARLIER_WEIGHTS[name])
+        saved = gallery_file.read(file := Path(file).expanduser())
+        if (found := model or model_with(saved.identity, saved.model_name)) is None:
+            raise FileNotFoundError(
+                f"{file} was built with a model ({saved.model_name}) that is not in the zoo. Load that model from its "
+                "folder and give it too, or put it there with `reid-zoo add`."
+            )
+        gallery = cls(found)
+        if gallery._identity != saved.identity:
+            raise ValueError(
+                f"{file} was built with another model ({saved.model_name}), so their embeddings cannot be compared. "
+                "Open it without naming a model; `Gallery.rebuild` then moves it to this one."
+            )
+        for block in saved.blocks:
+            gallery._index.add(gallery.model.checked(block))
+        gallery._extend(torch.empty(0, 0), saved.entries)
         return gallery
 
-    def _read(self, saved: safetensors.safe_open) -> None:
-        entries = json.loads(saved.get_tensor("entries").numpy().tobytes())
-        self._names, self._sources = entries["names"], entries["sources"]
-        for number in range(len(saved.keys()) - 1):
-            self._index.add(self.model.checked(saved.get_tensor(f"block{number}")))
-        if not len(self._names) == len(self._sources) == sum(len(block.rows) for block in self._index.blocks):
-            raise ValueError("Names and embeddings differ in number.")
+    def rebuild(self, model: ZooModel, *, skip_missing: bool = False, progress: bool = False) -> Self:
+        """A new gallery, in which `model` has embedded the entries' files again. This one stays as it is.
+
+        An entry that came from no file, or whose file is gone, is an error; with `skip_missing`, it is left out.
+        """
+        with self._lock:
+            entries = list(self._entries)
+        whole = [all(file and os.path.isfile(file) for file in entry.frames or [entry.source]) for entry in entries]
+        if not all(whole) and not skip_missing:
+            first = entries[whole.index(False)]
+            raise FileNotFoundError(
+                f"{whole.count(False)} of {len(entries)} entries have no file to embed again, such as {first.name!r} "
+                f"({first.source or 'added from memory'}). Put the files back, or pass skip_missing=True."
+            )
+        rebuilt, entries = type(self)(model), list(compress(entries, whole))
+        model, files = rebuilt.model, [[str(file) for file in entry.frames or [entry.source]] for entry in entries]
+        by_folder = model.cameras_in([track[0] for track in files])
+        cameras = [
+            e.camera if e.camera in model.cameras else other for e, other in zip(entries, by_folder, strict=True)
+        ]
+        rebuilt._extend(model.embed_tracks(files, camera=cameras, progress=progress), entries)
+        return rebuilt
+
+    def _extend(self, rows: torch.Tensor, entries: list[Entry]) -> None:
+        with self._lock:
+            self._index.add(rows)
+            self._entries += entries
+            self._counts.update(entry.name for entry in entries)
 
     def _matches(self, distances: list[float], rows: list[int]) -> list[Match]:
-        names, limit = [self._names[row] for row in rows], -math.inf
+        names, limit = [self._entries[row].name for row in rows], -math.inf
         if self.model.threshold is not None:
             rival = next((d for d, name in zip(distances, names, strict=True) if name != names[0]), distances[-1])
             limit = threshold_among(
                 len(self), self.model.threshold, self.model.record.calibration.get("slope", 0), rival
             )
         return [
-            Match(name, d, self._sources[row], d < limit) for name, d, row in zip(names, distances, rows, strict=True)
+            Match(name, d, self._entries[row].source, d < limit)
+            for name, d, row in zip(names, distances, rows, strict=True)
         ]
 
     def _embedded(
         self, images: Images, camera: Cameras, track: bool, progress: bool
-    ) -> tuple[torch.Tensor, list[str | None]]:
-        sources: list[str | None]
+    ) -> tuple[torch.Tensor, list[Entry]]:
+        """The rows, and for each an entry that has no name yet."""
         if isinstance(images, Embeddings) and images.ndim == 2 and "float" in str(images.dtype):
-            if self._asked_for:
-                raise ValueError(
-                    f"The gallery is from before {self._asked_for} was retrained. Give it crops, or load "
-                    f"{self.model.record.name} and use that both to open it and to embed."
-                )
             rows = self.model.checked(images).detach().cpu()
-            sources = [None] * len(rows)
             if not torch.linalg.vector_norm(rows, dim=1).isfinite().all():
                 raise ValueError("The embeddings hold NaN or infinite values.")
+            sources: list[str | None] = [None] * len(rows)
+            cameras = one_each(camera, len(rows))
         else:
             crops = as_list(images)
-            rows = self.model.embed(crops, camera=camera or self.model.cameras_in(crops), progress=progress)
+            cameras = one_each(camera or self.model.cameras_in(crops), len(crops))
+            rows = self.model.embed(crops, camera=cameras, progress=progress)
             sources = [_source(crop) if isinstance(crop, str | os.PathLike) else None for crop in crops]
-        return (self.model.pool(rows)[None], [sources[len(rows) // 2]]) if track and len(rows) else (rows, sources)
+        if track and len(rows):
+            return self.model.pool(rows)[None], [Entry("", sources[len(rows) // 2], cameras[0], sources)]
+        return rows, [Entry("", source, camera) for source, camera in zip(sources, cameras, strict=True)]
 
     def _nearest(self, queries: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
         if self.model.own_distance is None:

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from reid_zoo.training.losses import contrastive_loss
+
 SCALE = 16
 SPREAD = 0.1  # share of the target that goes to all of a person's outfits alike
 
@@ -35,6 +37,5 @@ class ClothesAdversary(nn.Module):
 
 def adversarial_loss(logits: torch.Tensor, outfits: torch.Tensor, own: torch.Tensor) -> torch.Tensor:
     """Each of a person's `own` outfits (N, C) is to beat all other people's; most of all the one being worn."""
-    others = logits.masked_fill(own, -torch.inf).logsumexp(dim=1, keepdim=True)
     target = (1 - SPREAD) * F.one_hot(outfits, own.shape[1]) + SPREAD * own / own.sum(dim=1, keepdim=True)
-    return (target * F.softplus(others - logits)).sum(dim=1).mean()
+    return contrastive_loss(logits, target, ~own)

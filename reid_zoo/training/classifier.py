@@ -1,5 +1,6 @@
 """The LightningModule of methods that learn by telling the training people apart."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from reid_zoo.data.samples import class_numbers
 from reid_zoo.networks.neck import NeckedModel
 from reid_zoo.training.adversary import ClothesAdversary
 from reid_zoo.training.gradient import GradientModule
-from reid_zoo.training.losses import triplet_loss
+from reid_zoo.training.losses import Loss, triplet_loss
 from reid_zoo.training.optimization import Optimization
 from reid_zoo.training.proxies import CameraProxies
 from reid_zoo.training.whitening import REMEMBERED_BATCHES, WithinPersonScatter
@@ -34,6 +35,7 @@ class Objective:
     whitening: float
     proxy_weight: float = 0.0
     identity_weight: float = 1.0
+    extra_losses: Sequence[Loss] = ()
 
 
 class ClassifierModule(GradientModule):
@@ -53,6 +55,7 @@ class ClassifierModule(GradientModule):
         super().__init__(model, optimization, augmentation, pretrained, start_from)
         self.objective = objective
         self.variation = WithinPersonScatter(model.neck_width) if objective.whitening > 0 else None
+        self.extra_losses = nn.ModuleList(objective.extra_losses)
         self.dropout = nn.Dropout(objective.dropout)
         self.adversary: ClothesAdversary | None = None
         self.proxies: CameraProxies | None = None
@@ -60,6 +63,8 @@ class ClassifierModule(GradientModule):
     def build_heads(self, people: int) -> None:
         wanted = people and self.objective.identity_weight
         self.classifier = identity_classifier(self.model.neck_width, people) if wanted else None
+        for loss in self.objective.extra_losses:
+            loss.build(self.model.neck_width, people)
 
     def whitened(self) -> list[tuple[NeckedModel, WithinPersonScatter | None]]:
         """The models whose linear maps are learnt, each with the scatter of its features."""
@@ -81,7 +86,7 @@ class ClassifierModule(GradientModule):
         objective = self.objective
         if self.variation is not None:
             self.variation.update(centred, batch.people)
-        losses = {}
+        losses: dict[str, torch.Tensor] = {}
         if self.classifier is not None:
             losses["identity"] = objective.identity_weight * self.classification(self.classifier, centred, batch)
         if objective.triplet_weight:
@@ -93,6 +98,9 @@ class ClassifierModule(GradientModule):
             losses["outfit"], adversarial = self.adversary(centred, batch.outfits)
             begun = self.global_step >= objective.cal_start * self.trainer.estimated_stepping_batches
             losses["cal"] = objective.cal_weight * begun * adversarial
+        for loss in objective.extra_losses:
+            name = type(loss).__name__
+            losses[name] = losses.get(name, 0) + loss.weight * loss(centred, batch)
         return losses
 
     def classification(self, classifier: nn.Module, centred: torch.Tensor, batch: TrainBatch) -> torch.Tensor:

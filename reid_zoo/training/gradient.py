@@ -22,7 +22,7 @@ STEPS_TO_SETTLE = 100  # after a rewind, for the statistics of the norm layers a
 
 
 class GradientModule(ReIDModule):
-    """Augments, optimises and resumes exactly. A subclass implements `build_heads` and `losses`.
+    """Augments, optimises and resumes exactly. A subclass implements `losses`, and perhaps `build_heads`.
 
     The model must keep its `Backbone` under the name `backbone`.
     """
@@ -30,10 +30,10 @@ class GradientModule(ReIDModule):
     def __init__(
         self,
         model: ZooModel,
-        optimization: Optimization,
-        augmentation: Augmentation,
-        pretrained: bool,
-        start_from: str | None,
+        optimization: Optimization = Optimization(),
+        augmentation: Augmentation = Augmentation(),
+        pretrained: bool = True,
+        start_from: str | None = None,
     ) -> None:
         super().__init__(model, start_from)
         self.optimization, self.augmentation, self.pretrained = optimization, augmentation, pretrained
@@ -47,7 +47,6 @@ class GradientModule(ReIDModule):
 
     def build_heads(self, people: int) -> None:
         """Create the layers that only training needs."""
-        raise NotImplementedError
 
     def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
         """The weighted terms to add up, by name. `pixels` are the batch's images, augmented and normalised."""

@@ -22,7 +22,7 @@ class Optimization:
     """How weights are updated. Times are shares of the whole run, so a recipe scales with `max_epochs`.
 
     Args:
-        optimizer: "sgd" has momentum 0.9. "muon" (Jordan et al., 2024) is for the backbone's matrices, with AdamW for the rest.
+        optimizer: "sgd" has momentum 0.9. "muon" (Jordan et al., 2024) leaves all but hidden matrices to AdamW.
         lr: Peak learning rate of the backbone's last layer.
         weight_decay: Applies to matrices and kernels, not to biases and norms.
         head_lr_factor: Everything outside the backbone learns this many times faster.

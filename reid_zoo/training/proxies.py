@@ -8,10 +8,10 @@ from torch import nn
 
 from reid_zoo.data.loaders import TrainBatch
 from reid_zoo.data.samples import Sample, class_numbers
+from reid_zoo.training.losses import contrastive_loss
 
 TEMPERATURE = 0.05
 MOMENTUM = 0.2
-NEVER = -1e4  # a similarity that counts for nothing, and unlike -inf leaves gradients finite
 
 
 class CameraProxies(nn.Module):
@@ -39,9 +39,7 @@ class CameraProxies(nn.Module):
             self._remember(features.detach(), self.views[batch.rows])
             similarities = features @ self.proxies.T / TEMPERATURE
         same, seen = batch.people[:, None] == self.owners, self.proxies.any(dim=1)
-        others = similarities.masked_fill(same | ~seen, NEVER).logsumexp(dim=1, keepdim=True)
-        own = same & seen
-        return ((F.softplus(others - similarities) * own).sum(dim=1) / own.sum(dim=1).clamp(min=1)).mean()
+        return contrastive_loss(similarities, same & seen, ~same & seen)
 
     def _remember(self, features: torch.Tensor, views: torch.Tensor) -> None:
         latest = F.normalize((views[:, None] == views).float() @ features, dim=1)

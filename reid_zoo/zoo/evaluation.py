@@ -1,7 +1,7 @@
 """Scoring models on a benchmark, with no Trainer."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -10,9 +10,6 @@ from reid_zoo.data.samples import Protocol, Sample, paths_in, samples_in
 from reid_zoo.evaluation.protocols import Trial, run_protocols, summarise
 from reid_zoo.evaluation.ranking import AveragePrecision
 from reid_zoo.networks.reid import ReIDModel
-
-if TYPE_CHECKING:
-    from reid_zoo.models.metric.module import MetricModule
 
 
 class Evaluation:
@@ -38,8 +35,8 @@ class Evaluation:
             self.transductive |= model.record.saw_unlabelled(samples)
             self._score(model, splits, embedded(model, list(samples.values()), self.progress))
 
-    def add_method(self, method: "MetricModule", frames: dict[str, torch.Tensor] | None = None) -> None:
-        """Solved anew on the training people of each split. `frames` holds features by path, and gains the rest."""
+    def add_method(self, method: Any, frames: dict[str, torch.Tensor] | None = None) -> None:
+        """A `MetricModule`, solved anew for each split. `frames` holds features by path, and gains the rest."""
         splits, features = self.data.unseen_splits(method.model.record.trained_on), method.model.features
         paths = [sample.path for n in splits for sample in self.data.splits[n].train]
         frames = {} if frames is None else frames
@@ -97,7 +94,7 @@ def evaluate(
     trained on its own split, pool into one mean.
     """
     evaluation = Evaluation(data, ap=ap, rerank=rerank, progress=progress)
-    evaluation.add_model(*([models] if isinstance(models, ReIDModel) else models))
+    evaluation.add_model(*(model.embedder() for model in (models if isinstance(models, Sequence) else [models])))
     return evaluation.report()
 
 

@@ -1,7 +1,8 @@
 """Models by name, path or address."""
 
+import difflib
 import os
-import pkgutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ import torch
 from reid_zoo.files import StrPath
 from reid_zoo.networks.architectures import architecture
 from reid_zoo.networks.base import ZooModel
-from reid_zoo.networks.config import restore
-from reid_zoo.networks.reid import ReIDModel, as_reid
+from reid_zoo.networks.config import identity_of, restore
+from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.runtime.hardware import choose_device
 from reid_zoo.storage import checkpoint
 from reid_zoo.storage.layout import HUB_PREFIX
@@ -54,15 +55,17 @@ def load(
         path = locate(model)
         loaded = restore(checkpoint.read(path), path)
     else:
-        # A recipe names the classes that build its network, and reading it takes Lightning.
-        loaded = pkgutil.resolve_name("reid_zoo.training.recipe:module_of")(recipe_file(os.fspath(model))).model
+        from reid_zoo.zoo.recipe import module_of  # imports Lightning
+
+        loaded = module_of(recipe_file(os.fspath(model))).model
     loaded.to(target).set_precision(precision)
     return loaded.eval()
 
 
 def load_reid(model: StrPath, *, device: Device = None, precision: str | torch.dtype = "auto") -> ReIDModel:
-    """As `load`, where the model must tell people apart."""
-    return as_reid(load(model, device=device, precision=precision))
+    """As `load`, where embeddings are wanted."""
+    found: ReIDModel = load(model, device=device, precision=precision).embedder()
+    return found
 
 
 def locate(model: StrPath) -> Path:
@@ -87,6 +90,15 @@ def locate(model: StrPath) -> Path:
             f"`reid-zoo add` the result. Ready to use: {', '.join(kin or ready)}."
         )
     raise unknown(os.fspath(model), "model, checkpoint folder or .ckpt", list_models(pretrained=True))
+
+
+def model_with(identity: str, name: str) -> ReIDModel | None:
+    """The model of the zoo with this `identity_of`. It was once called `name`, so similar names are tried first."""
+    for candidate in difflib.get_close_matches(name, list_models(pretrained=True), n=sys.maxsize, cutoff=0):
+        with suppress(ValueError, OSError):  # a damaged checkpoint must not hide the others
+            if identity_of(model := load_reid(candidate)) == identity:
+                return model
+    return None
 
 
 def require_true_name(name: str, record: Record) -> None:

@@ -21,9 +21,9 @@ TRIALS = 10
 class Benchmark(ReIDDataModule):
     """A published data set in the layout in which its authors hand it out."""
 
-    homepage: ClassVar[str]
-    unpacks_to: ClassVar[str]  # a glob
-    contents: ClassVar[dict[str, str]]  # globs that must match inside that folder, each with a sample of what follows
+    homepage: ClassVar[str] = "its owner"
+    unpacks_to: ClassVar[str] = ""  # a glob
+    contents: ClassVar[dict[str, str]] = {}  # globs that must match in that folder, each with a sample of what follows
 
     @cached_property
     def folder(self) -> Path:
@@ -35,7 +35,7 @@ class Benchmark(ReIDDataModule):
         for base in (root / self.source, root):
             nested = (folder for start in range(len(parts)) for folder in sorted(base.glob("/".join(parts[start:]))))
             for folder in (*nested, base):
-                if all(any(folder.glob(entry)) for entry in self.contents):
+                if folder.is_dir() and all(any(folder.glob(entry)) for entry in self.contents):
                     return folder
         raise self._missing(f"It is not in {root}, or not whole")
 

@@ -31,8 +31,6 @@ class OwnData(ReIDDataModule):
         test_fraction: Share of the people kept for the test. 0 trains on all of them and 1 tests on all.
     """
 
-    terms = "Private data; its owner sets the terms."
-
     test_fraction: float = 0.3
 
     @property

@@ -11,7 +11,7 @@ from reid_zoo.data.samples import Kind, Protocol, Sample, Split, samples_in
 
 @dataclass(eq=False)
 class Mixed(ReIDDataModule):
-    """Fills each batch from several sets, each by its `share`. Validation and test score each set that has people for it.
+    """Fills each batch from several sets, each by its `share`. Each labelled set is validated and tested too.
 
     Args:
         sets: Benchmarks, your own data, and unlabelled folders. Each keeps its labels, cache and terms.

@@ -25,7 +25,7 @@ class Unlabelled(ReIDDataModule):
     name = "unlabelled"
 
     title: str | None = None
-    licence: str = "Private data; its owner sets the terms."
+    licence: str = ReIDDataModule.terms
 
     @property
     def kind(self) -> Kind:

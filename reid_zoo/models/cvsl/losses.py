@@ -3,18 +3,15 @@
 import torch
 import torch.nn.functional as F
 
+from reid_zoo.training.losses import contrastive_loss
+
 TEMPERATURE = 1 / 16
-UNREACHABLE = -1e4  # a logit with no effect; unlike -inf, it leaves gradients finite where a row has no pair
 
 
 def viewpoint_loss(features: torch.Tensor, people: torch.Tensor, viewpoints: torch.Tensor) -> torch.Tensor:
     """The same person from another side is to be closer than other people from the same side."""
     logits, same_person, same_view = _logits(features), people[:, None] == people, viewpoints[:, None] == viewpoints
-    positives, negatives = same_person & ~same_view, ~same_person & same_view
-    rivals = logits.masked_fill(~negatives, UNREACHABLE).logsumexp(dim=1, keepdim=True)
-    pairs = positives & negatives.any(dim=1, keepdim=True)
-    by_anchor = (F.softplus(rivals - logits) * pairs).sum(dim=1) / pairs.sum(dim=1).clamp(min=1)
-    return by_anchor.sum() / pairs.any(dim=1).sum().clamp(min=1)
+    return contrastive_loss(logits, same_person & ~same_view, ~same_person & same_view)
 
 
 def look_alike_loss(features: torch.Tensor, people: torch.Tensor, colours: torch.Tensor) -> torch.Tensor:

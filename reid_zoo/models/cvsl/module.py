@@ -24,6 +24,7 @@ from reid_zoo.networks.base import ZooModel, network_of
 from reid_zoo.networks.config import identity_of, take_weights
 from reid_zoo.networks.neck import NeckedModel
 from reid_zoo.training.classifier import CAL_START, ClassifierModule, Objective, identity_classifier
+from reid_zoo.training.losses import Loss
 from reid_zoo.training.optimization import Optimization
 from reid_zoo.training.whitening import WithinPersonScatter
 from reid_zoo.zoo.loading import load
@@ -56,6 +57,7 @@ class CVSLModule(ClassifierModule):
         augmentation: Random changes to the training images.
         pretrained: Begin with timm's weights for the backbone, downloaded on first use.
         start_from: Begin with a CVSL model of the zoo, or with an IDE model as the appearance branch.
+        extra_losses: Further terms of your own, on the fused features.
     """
 
     model: CVSL
@@ -83,6 +85,7 @@ class CVSLModule(ClassifierModule):
         augmentation: Augmentation = Augmentation(),
         pretrained: bool = True,
         start_from: str | None = None,
+        extra_losses: list[Loss] | None = None,
     ) -> None:
         if not 0 <= repaint <= 1 or (repaint and cal_weight):
             raise ValueError("repaint must be from 0 to 1, and 0 with cal_weight: repainted clothes have no label.")
@@ -92,7 +95,16 @@ class CVSLModule(ClassifierModule):
         model = CVSL(appearance.arguments(), network_of(estimator), fusion, width, **appearance.preprocessing)
         model.pose.load_state_dict(estimator.state_dict())
         model.record.training["pose"] = estimator.record.summary()
-        objective = Objective(0.0, label_smoothing, triplet_weight, triplet_margin, cal_weight, cal_start, whitening)
+        objective = Objective(
+            0.0,
+            label_smoothing,
+            triplet_weight,
+            triplet_margin,
+            cal_weight,
+            cal_start,
+            whitening,
+            extra_losses=extra_losses or (),
+        )
         super().__init__(model, objective, optimization, augmentation, pretrained, start_from)
         self.keypoints, self.repaint = keypoints, repaint
         self.viewpoint_weight, self.look_alike_weight = viewpoint_weight, look_alike_weight

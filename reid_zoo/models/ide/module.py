@@ -17,6 +17,7 @@ from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.training.classifier import CAL_START, ClassifierModule, Objective
 from reid_zoo.training.distillation import Imitation, Teacher, lend_weights
+from reid_zoo.training.losses import Loss
 from reid_zoo.training.optimization import Optimization
 from reid_zoo.zoo.loading import load_reid
 
@@ -58,6 +59,7 @@ class IDEModule(ClassifierModule):
         student_augmentation: Further random changes that the teacher does not see, so the student learns to undo them.
         identity_weight: Of the classifier's loss; 0 leaves it out.
         marks_nobody: End each embedding with the chance that the crop shows no person, as learnt from `nobody` data.
+        extra_losses: Further terms of your own.
     """
 
     model: IDE
@@ -93,11 +95,12 @@ class IDEModule(ClassifierModule):
         student_augmentation: Augmentation | None = None,
         identity_weight: float = 1.0,
         marks_nobody: bool = False,
+        extra_losses: list[Loss] | None = None,
     ) -> None:
         model = IDE(
             backbone, input_size, pooling, last_stride, bn_neck, whitening > 0, mean, std, mirror, depth, marks_nobody
         )
-        weights = cal_weight, cal_start, whitening, proxy_weight, identity_weight
+        weights = cal_weight, cal_start, whitening, proxy_weight, identity_weight, extra_losses or ()
         objective = Objective(dropout, label_smoothing, triplet_weight, triplet_margin, *weights)
         self.teacher_blocks = teacher_blocks
         super().__init__(model, objective, optimization, augmentation, pretrained, start_from)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from reid_zoo.data.module import run_seed
-from reid_zoo.data.samples import Sample, paths_in, with_sightings
+from reid_zoo.data.samples import Sample, numbered, paths_in, with_sightings
 from reid_zoo.metric_learning.codebook import Mixture
 from reid_zoo.metric_learning.kissme import kissme
 from reid_zoo.metric_learning.label_free import Negatives, Pairs, distant_pairs, track_scatters, with_camera_offsets
@@ -154,5 +154,4 @@ class MetricModule(OnePassModule):
 
 def _numbers(labels: list[Any]) -> torch.Tensor:
     """In order of appearance, so that what a label says plays no part."""
-    numbers: dict[Any, int] = {}
-    return torch.tensor([numbers.setdefault(label, len(numbers)) for label in labels])
+    return torch.tensor(numbered(labels))

@@ -12,7 +12,7 @@ from reid_zoo.data.images import Size
 from reid_zoo.data.keypoints import Keypoints, read_keypoints
 from reid_zoo.data.loaders import ImageBatch, Needs, TrainBatch
 from reid_zoo.data.samples import Protocol, paths_in
-from reid_zoo.models.pose.network import Pose, positions, yaw_bins
+from reid_zoo.models.pose.network import Pose, positions, posture, yaw_bins
 from reid_zoo.training.gradient import GradientModule
 from reid_zoo.training.optimization import Optimization
 
@@ -50,9 +50,6 @@ class PoseModule(GradientModule):
         super().__init__(Pose(backbone, input_size), optimization, augmentation, pretrained, start_from)
         self.keypoints = keypoints
 
-    def build_heads(self, people: int) -> None:
-        """Who the people are plays no part."""
-
     def needs(self) -> Needs:
         body, estimator = self._labels([sample.path for sample in self.data.fitting.train])
         self.model.record.training["keypoints"] = estimator
@@ -84,6 +81,9 @@ class PoseModule(GradientModule):
             "yaw": _weighted(_surprise(logits.yaw, _turns(yaw.nan_to_num())), person & yaw.isfinite()),
             "mask": 4 * _weighted(_binary_surprise(logits.mask, mask.nan_to_num()), mask[:, 0, 0].isfinite()),
         }
+
+    def predict_step(self, batch: ImageBatch) -> tuple[torch.Tensor, torch.Tensor]:
+        return posture(self.model.locate(batch.images)), batch.rows
 
     def validation_step(self, batch: ImageBatch) -> None:
         found, taught = self.model.locate(batch.images), self.taught.rows(batch.rows.cpu()).to(self.device)

@@ -1,6 +1,7 @@
 """The pose network, as it runs after training."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -9,8 +10,10 @@ from torch import nn
 
 from reid_zoo.data.body import JOINTS, MASK_SIZE, Body, in_pixels
 from reid_zoo.data.images import Images, Size, as_list, sizes_of
+from reid_zoo.files import StrPath
 from reid_zoo.networks.backbone import Pyramid, timm_config
 from reid_zoo.networks.base import ZooModel
+from reid_zoo.networks.reid import ReIDModel
 
 WIDTH, CONTEXT = 48, 256
 YAW_BINS = 24
@@ -64,8 +67,10 @@ class Pose(ZooModel):
             return Body.joined(map(self.locate, self.batches(as_list(images), batch_size, progress)))
 
     def embed(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> torch.Tensor:
-        """Each crop's `posture`, which does not identify anybody."""
-        return posture(self.bodies(images, batch_size=batch_size, progress=progress))
+        return self.embedder().embed(images, batch_size=batch_size, progress=progress)
+
+    def embedder(self) -> "Posture":
+        return Posture(self)
 
     def locate(self, images: torch.Tensor) -> Body:
         """The bodies in RGB images (N, 3, H, W) in [0, 255], of any one size."""
@@ -90,6 +95,26 @@ class Pose(ZooModel):
         turns, angles = (SHARPNESS * (logits.yaw - self.yaw_prior)).softmax(dim=1), yaw_bins(logits.yaw.device)
         yaw = torch.atan2((turns * angles.sin()).sum(dim=1), (turns * angles.cos()).sum(dim=1)) * (180 / torch.pi)
         return Body(joints, logits.confidence.sigmoid(), yaw.clamp(-180, 180), logits.mask.sigmoid())
+
+
+class Posture(ReIDModel):
+    """Compares crops by how their people stand, which does not identify anybody."""
+
+    architecture, dimensions, adaptable = Pose.architecture, 2 * JOINTS, False
+
+    def __init__(self, pose: Pose) -> None:
+        super().__init__(**pose.preprocessing)
+        self.pose, self.record, self.precision = pose, pose.record, pose.precision
+        self.to(pose.pixel_mean.device)
+
+    def arguments(self) -> dict[str, Any]:
+        return self.pose.arguments()
+
+    def encode(self, pixels: torch.Tensor) -> torch.Tensor:
+        return posture(self.pose.decode(self.pose.logits(pixels)))
+
+    def save_pretrained(self, folder: StrPath, *, half: bool = False, overwrite: bool = False) -> Path:
+        return self.pose.save_pretrained(folder, half=half, overwrite=overwrite)
 
 
 def posture(body: Body) -> torch.Tensor:

@@ -1,18 +1,17 @@
 """The LightningModule that a recipe describes."""
 
 from pathlib import Path
+from typing import Any
 
 import yaml
 from jsonargparse import ArgumentParser
+from lightning.pytorch import LightningModule
 
-from reid_zoo.training.module import ReIDModule
 
-
-def module_of(recipe: Path) -> ReIDModule:
+def module_of(recipe: Path) -> Any:
     """Before any training. `recipe` names classes to import, so it must be one of the zoo's own."""
     section = yaml.safe_load(recipe.read_text(encoding="utf-8"))["model"]
     section.get("init_args", {}).pop("start_from", None)
     parser = ArgumentParser(exit_on_error=False)
-    parser.add_subclass_arguments(ReIDModule, "model")
-    module: ReIDModule = parser.instantiate(parser.parse_object({"model": section})).model
-    return module
+    parser.add_subclass_arguments(LightningModule, "model")
+    return parser.instantiate(parser.parse_object({"model": section})).model
