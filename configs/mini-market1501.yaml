@@ -1,4 +1,4 @@
-# The small model, for trackers: six blocks of dinov2-market1501, taught by all twelve.
+# Six blocks of dinov2-market1501, taught by all twelve.
 method: mini
 model:
   class_path: reid_zoo.models.ide.module.IDEModule
@@ -12,7 +12,7 @@ model:
     teacher_blocks: [0, 2, 3, 6, 10, 11]
     triplet_weight: 0.0
     proxy_weight: 1.0
-    optimization: {lr: 2.5e-4, head_lr_factor: 5, layer_decay: 0.8, frozen_layers: 1, warmup: 0.04, int8: true}
+    optimization: {lr: 2.5e-4, head_lr_factor: 5, layer_decay: 0.8, frozen_layers: 1, warmup: 0.04, compile: true, int8: true}
     ranking_weight: 0.0
     augmentation: {flip: 0.0, shift: 0.0} # the teacher sees each crop as it is
     student_augmentation:

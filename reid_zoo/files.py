@@ -1,5 +1,6 @@
 """Where the zoo keeps things, and how it writes them without leaving half a file."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -11,6 +12,8 @@ from pathlib import Path
 import platformdirs
 
 StrPath = str | os.PathLike[str]
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def user_zoo() -> Path:
@@ -54,16 +57,23 @@ def atomic(target: StrPath, *, overwrite: bool = False) -> Iterator[Path]:
     target = Path(target).expanduser().resolve()
     if not overwrite:
         refuse_existing(target)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
-        draft = Path(scratch, target.name)
-        yield draft
-        if not overwrite:
-            refuse_existing(target)
-        if draft.is_dir() and target.is_dir():
-            _swap_folder(draft, target)
-        else:
-            draft.replace(target)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
+            draft = Path(scratch, target.name)
+            yield draft
+            if not overwrite:
+                refuse_existing(target)
+            if draft.is_dir() and target.is_dir():
+                _swap_folder(draft, target)
+            else:
+                draft.replace(target)
+    except Exception as error:  # libraries written in Rust or C pass the system's words on in errors of their own
+        if cause := next((text for text in map(os.strerror, NO_ROOM) if text in str(error)), None):
+            raise OSError(
+                f"There is no room to write {target} ({cause}). Free some space; nothing was lost."
+            ) from error
+        raise
 
 
 def _swap_folder(draft: Path, target: Path) -> None:

@@ -25,6 +25,7 @@ class Handler(BaseHTTPRequestHandler):
             r"/api/validate-yaml": lambda: self.send({}),
             r"/api/models/(\w+/[^/]+)/preupload/main": self.preupload,
             r"/api/models/(\w+/[^/]+)/commit/main": self.commit,
+            r"/api/models/(\w+/[^/]+)/settings": self.settings,
             r"/api/models/(\w+/[^/]+)/tree/(\w+)": self.tree,
             r"/api/models/(\w+/[^/]+)(?:/revision/(\w+))?": self.info,
             r"/\w+/[^/]+\.git/info/lfs/objects/batch": self.lfs_batch,
@@ -63,6 +64,11 @@ class Handler(BaseHTTPRequestHandler):
         self.server.private.setdefault(repository, asked.get("private") or asked.get("visibility") == "private")
         self.server.commits.setdefault(repository, {"0" * 40: {}})
         self.send({"url": f"{self.server.url}/{repository}"}, 409 if exists else 200)
+
+    def settings(self, repository):
+        asked = json.loads(self.body)
+        self.server.private[repository] = asked.get("private") or asked.get("visibility") == "private"
+        self.send({})
 
     def info(self, repository, revision):
         sha, files = self.snapshot(repository, revision)

@@ -44,7 +44,7 @@ def test_a_shallow_student_begins_with_some_of_its_teachers_blocks(tmp_path, cho
     assert lend_weights(whole, student.backbone, chosen)
     with pytest.raises(ValueError, match="must be 2 numbers"):
         lend_weights(whole, student.backbone, [0, 99])
-    assert not lend_weights(whole, Backbone("test_vit.r160_in1k", (64, 32), "avg", 2))
+    assert lend_weights(whole, Backbone("test_vit.r160_in1k", (64, 32), "avg", 2)) is None
     blocks = reid_zoo.load(student.save_pretrained(tmp_path / "student")).backbone.network.blocks
     for block, number in zip(blocks, taken, strict=True):
         torch.testing.assert_close(block.state_dict(), whole.backbone.network.blocks[number].state_dict())
@@ -86,7 +86,7 @@ def test_a_student_learns_from_crops_with_no_labels(people_folder, optimizer):
 
     before = agreement()
     fit(module, Unlabelled(root, people_per_batch=4), 40)
-    assert agreement() > max(0.75, before + 0.1)
+    assert agreement() > before + 0.2
     record = module.model.record
     assert (record.teachers, record.outside) == (["spy"], [{"name": "spy", "terms": "Private."}])
     assert record.saw_unlabelled(map(str, root.glob("*/*")))
@@ -99,7 +99,8 @@ def test_the_teacher_sees_the_augmented_view_but_not_the_students_own_changes(pe
     module = IDEModule("test_resnet.r160_in1k", (64, 32), pretrained=False, teacher=teacher, **views)
     module.model.backbone.register_forward_pre_hook(lambda _, inputs: shown.append(inputs[0]))
     fit(module, Unlabelled(people_folder()), 1)
-    coloured, grey = (x[-1] * teacher.pixel_std + teacher.pixel_mean for x in (teacher.network.seen, shown))
+    pairs = (teacher.network.seen[-1], teacher), (shown[-1], module.model)
+    coloured, grey = (pixels * model.pixel_std + model.pixel_mean for pixels, model in pairs)
     assert coloured.std(dim=1).mean() > 10
     luma = torch.einsum("nchw,c->nhw", coloured, torch.tensor([0.299, 0.587, 0.114]))
     torch.testing.assert_close(grey, luma[:, None].expand_as(grey), atol=0.01, rtol=0)

@@ -75,4 +75,4 @@ def test_a_replaced_image_is_decoded_again(tmp_path, picture, monkeypatch):
     new = picture(path, seed=1)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert (decoded([str(path)], (48, 24), owner="replaced")[0].numpy() == np.asarray(new)).all()
-    assert len(list(tmp_path.glob("cache/decoded/*.uint8"))) == 1
+    assert len(list(tmp_path.glob("cache/decoded/*/*.uint8"))) == 1

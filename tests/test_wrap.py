@@ -45,6 +45,7 @@ def as_onnx(network, batch="batch", channels_last=False):
         [numpy_helper.from_array(weight.flatten(1).T.numpy(), "weight")],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
+    Path("peer.data").unlink(missing_ok=True)
     onnx.save(model, "peer.onnx", save_as_external_data=True, location="peer.data")
     return "peer.onnx"
 

@@ -1,72 +1,111 @@
-"""Learning a site's corrections from its unlabelled crops."""
+"""Learning a site's corrections from its unlabelled crops. Evidence is counted in people, never in crops."""
 
 import copy
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, zip_longest
 
 import torch
 import torch.nn.functional as F
 
+from reid_zoo.adaptation.correction import MIN_PEOPLE, camera_centres, played_down, trust_in
+from reid_zoo.adaptation.linking import link
 from reid_zoo.adaptation.network import Adapted, damped
 from reid_zoo.adaptation.norms import Moments, fit_norms, read_statistics, statistics_of, write_statistics
 from reid_zoo.adaptation.site import site_samples
-from reid_zoo.data.samples import Sample, class_numbers, grouped, shuffled, tracks_of
-from reid_zoo.evaluation.calibration import MAX_CROPS, MIN_PAIRS, calibrated
+from reid_zoo.data.samples import Sample, numbered, tracks_of
+from reid_zoo.evaluation.calibration import MAX_CROPS, calibrated, typical_distance
 from reid_zoo.files import StrPath
 from reid_zoo.metric_learning.linear import group_labels, group_means, group_members
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.storage.record import Record
 
 NORM_PIXELS = 2_400_000  # of the one batch that norm layers are fitted to: 200 crops of the default model
-HALF_TRUSTED, SIGHTINGS_A_TRACK = 20, 3
-MAX_DIRECTIONS = 256
-STRENGTH = 800  # a direction with the share s of the pairs' differences is scaled by (1 + STRENGTH * s)^(-1/2)
 ROUNDS = 2  # of pairing, each in the light of the last
+UNCALIBRATED_CUT = 0.5  # of the median distance, where no threshold says what one person is
+ONE_PERSON = 0.7  # if each folder's commonest person has this share of all tracks, the folders are no cameras
+STANDS_OUT = 2  # deviations above strangers' cosines, for two sightings to be paired
 
 
 def adapt(model: ReIDModel, folder: StrPath, *, skip_unreadable: bool = False, progress: bool = False) -> Adapted:
     source = model.base if isinstance(model, Adapted) else model
     if not source.adaptable:
         raise ValueError(f"adapt is for deep models, not for descriptors and learnt metrics such as {model.title}.")
-    samples = site_samples(folder, skip_unreadable)
-    cameras = grouped(samples, lambda sample: str(sample.camera))
     base = copy.deepcopy(source)
     base.precision = model.precision
+    base.threshold, calibration = model.record.calibration.get("unadapted", (model.threshold, model.record.calibration))
+    base.record = Record(calibration=calibration)
+    site = Site(base, site_samples(folder, skip_unreadable), progress)
+    site.refuse_folders_of_people(folder)
 
-    site: Moments = {}
-    _fit_norms(base, samples, site)
-    site_statistics, statistics, seen = read_statistics(base), [], []
-    for own in cameras.values():
-        _fit_norms(base, own, site)
-        statistics.append(read_statistics(base))
-        seen.append(base.embed([sample.path for sample in own], progress=progress))
-        write_statistics(base, site_statistics)
+    statistics = read_statistics(base).repeat(len(site.names), 1)
+    centre, centres = torch.zeros(base.dimensions), torch.zeros(len(site.names), base.dimensions)
+    pairs, differences, seen = 0, torch.empty(0, base.dimensions), site.embeddings
+    # With one good camera or none, there is no difference between cameras to learn.
+    if corrected := int((site.headcounts >= MIN_PEOPLE).sum()) > 1:
+        if statistics_of(base):
+            statistics, seen = _fit_norms(base, site, progress)
+        centre, centres = camera_centres(site.by_sighting(seen), site.sighted_by, len(site.names))
+        differences = _likely_differences(
+            F.normalize(site.by_sighting(F.normalize(seen - centres[site.cameras]))), site
+        )
+        pairs = len(differences)
+    axes, cuts = played_down(differences)
 
-    centre = _trust(samples) * torch.cat(seen).mean(dim=0)
-    centres = [centre.lerp(x.mean(dim=0), _trust(own)) for x, own in zip(seen, cameras.values(), strict=True)]
-    centred = F.normalize(torch.cat([x - middle for x, middle in zip(seen, centres, strict=True)]))
-    tracks = torch.tensor(class_numbers([(sample.camera, sample.track) for sample in samples]))
-    numbers = torch.tensor(class_numbers([sample.camera for sample in samples]))
-    means = F.normalize(group_means(centred, tracks))
-    sides, compared = group_labels(numbers, tracks), means
-    for _ in range(ROUNDS):
-        pairs = mutual_neighbours(compared, sides)
-        axes, cuts = _played_down(means[pairs[:, 0]] - means[pairs[:, 1]])
-        compared = damped(means, axes, cuts)
-
-    adapted = Adapted(base, list(cameras), len(cuts), **base.preprocessing)
+    adapted = Adapted(base, site.names, len(cuts), **base.preprocessing)
     adapted.centre, adapted.axes, adapted.cuts = centre, axes, cuts
-    adapted.camera_statistics, adapted.camera_centres = torch.stack(statistics), torch.stack(centres)
-    adapted.record = _record(model.record, samples, len(pairs))
-    adapted.threshold, adapted.precision = model.threshold, model.precision
-    _recalibrate(adapted, centred, tracks, pairs)
+    adapted.camera_statistics, adapted.camera_centres = statistics, centres
+    adapted.record = _record(model.record, site, pairs, corrected)
+    adapted.threshold, adapted.precision = base.threshold, model.precision
+    adapted.record.calibration = calibration | {"unadapted": (base.threshold, calibration)}
+    if corrected:
+        _move_threshold(adapted, site, F.normalize(seen - centres[site.cameras]), F.normalize(seen - centre))
     return adapted.to(model.pixel_mean.device).eval()
 
 
+class Site:
+    """A site's crops as the unadapted model sees them. A sighting is all of one person's tracks in one camera."""
+
+    def __init__(self, model: ReIDModel, samples: Sequence[Sample], progress: bool) -> None:
+        self.names = list(dict.fromkeys(str(sample.camera) for sample in samples))
+        embeddings = model.embed([sample.path for sample in samples], progress=progress)
+        if not (shown := ~model.shows_nobody(embeddings)).any():
+            raise ValueError(f"None of the crops shows a person, such as {samples[0].path}.")
+        self.samples, self.embeddings = [s for s, kept in zip(samples, shown, strict=True) if kept], embeddings[shown]
+        self.cameras = torch.tensor([self.names.index(str(sample.camera)) for sample in self.samples])
+        self.tracks = torch.tensor(numbered((sample.camera, sample.track) for sample in self.samples))
+        means, seen_by = group_means(self.embeddings, self.tracks), group_labels(self.cameras, self.tracks)
+
+        self.calibrated = model.threshold is not None
+        loose = model.threshold or UNCALIBRATED_CUT * float(F.pdist(means[:MAX_CROPS]).nanmedian().nan_to_num())
+        strict = loose - model.record.calibration.get("slope", 0)
+        self.sightings = torch.zeros(len(means), dtype=torch.long)  # of each track
+        for rows in filter(len, group_members(seen_by)):
+            self.sightings[rows] = self.sightings.max() + 1 + link(means[rows], _cosine(strict))
+        self.sightings -= 1
+        self.sighted_by = group_labels(seen_by, self.sightings)
+        self.headcounts = self.sighted_by.bincount(minlength=len(self.names))
+        # Two crops are surely of strangers if not even this looser cut joins them.
+        self.people = link(self.by_sighting(self.embeddings), _cosine(loose))[self.sightings[self.tracks]]
+
+    def by_sighting(self, embeddings: torch.Tensor) -> torch.Tensor:
+        """The mean of each sighting's tracks' means."""
+        return group_means(group_means(embeddings, self.tracks), self.sightings)
+
+    def refuse_folders_of_people(self, folder: StrPath) -> None:
+        people, cameras = (group_labels(labels, self.tracks) for labels in (self.people, self.cameras))
+        commonest = [people[rows].bincount() for rows in filter(len, group_members(cameras))]
+        distinct = len({int(counts.argmax()) for counts in commonest})
+        if self.calibrated and distinct > 1 and sum(counts.max() for counts in commonest) >= ONE_PERSON * len(people):
+            raise ValueError(
+                f"Each folder of {folder} shows mostly one person, so they seem to be people's and not cameras'. "
+                "Expected <camera>/[<track>/]<crops>, with many people in each camera."
+            )
+
+
 def mutual_neighbours(means: torch.Tensor, cameras: torch.Tensor) -> torch.Tensor:
-    """Pairs (P, 2) of tracks from two cameras, each of which is the other's nearest there."""
+    """Pairs (P, 2) of rows from two cameras, each of which is the other's nearest there."""
     pairs = [torch.empty(0, 2, dtype=torch.long)]
-    for first, second in combinations(group_members(cameras), 2):
+    for first, second in combinations(filter(len, group_members(cameras)), 2):
         similarity = means[first] @ means[second].T
         nearest = similarity.argmax(dim=1)
         mutual = similarity.argmax(dim=0)[nearest] == torch.arange(len(first))
@@ -74,52 +113,75 @@ def mutual_neighbours(means: torch.Tensor, cameras: torch.Tensor) -> torch.Tenso
     return torch.cat(pairs)
 
 
-def _fit_norms(model: ReIDModel, samples: Sequence[Sample], site: Moments) -> None:
-    count = max(HALF_TRUSTED, NORM_PIXELS // (model.input_size[0] * model.input_size[1]))
-    chosen = [samples[int(row)].path for row in shuffled(map(str, range(len(samples))), "norms")[:count]]
-    if statistics_of(model):
-        fit_norms(model, next(model.batches(chosen, count)), _trust(samples), site)
+def _likely_differences(sightings: torch.Tensor, site: Site) -> torch.Tensor:
+    """Between sightings from two cameras that probably show one person."""
+    compared = sightings
+    for _ in range(ROUNDS):
+        first, second = mutual_neighbours(compared, site.sighted_by).T
+        some = compared[:: 1 + len(compared) // MAX_CROPS]
+        strangers = 1 - F.pdist(some).square() / 2
+        likely = (compared[first] * compared[second]).sum(dim=1) > strangers.median() + STANDS_OUT * strangers.std()
+        differences = (sightings[first] - sightings[second])[likely]
+        compared = damped(sightings, *played_down(differences))
+    return differences
 
 
-def _trust(samples: Sequence[Sample]) -> float:
-    """The mean of a few crops says more about their people than about the camera."""
-    return _trust_in(sum(min(len(track), SIGHTINGS_A_TRACK) for track in tracks_of(samples)))
+def _fit_norms(model: ReIDModel, site: Site, progress: bool) -> tuple[torch.Tensor, torch.Tensor]:
+    """Leave the site's statistics in the model. Returns each camera's, and the crops' embeddings under those."""
+    count, sightings = max(20, NORM_PIXELS // (model.input_size[0] * model.input_size[1])), site.sightings[site.tracks]
+
+    def fit(rows: torch.Tensor, people: int) -> None:
+        # Everybody's first crop before anybody's second, in an order that mixes the cameras.
+        groups = sorted(filter(len, group_members(sightings[rows])), key=lambda group: hash((int(group[0]),)))
+        order = [row for turn in zip_longest(*(rows[g].tolist() for g in groups)) for row in turn if row is not None]
+        paths = [site.samples[row].path for row in order[: min(count, 3 * people)]]
+        fit_norms(model, next(model.batches(paths, count)), trust_in(people), moments)
+
+    moments: Moments = {}
+    fit(torch.arange(len(sightings)), len(site.sighted_by))
+    of_site, statistics, embeddings = read_statistics(model), [], torch.empty_like(site.embeddings)
+    for camera, people in enumerate(site.headcounts.tolist()):
+        rows = (site.cameras == camera).nonzero()[:, 0]
+        if trust_in(people):
+            fit(rows, people)
+        statistics.append(read_statistics(model))
+        embeddings[rows] = model.embed([site.samples[row].path for row in rows], progress=progress)
+        write_statistics(model, of_site)
+    return torch.stack(statistics), embeddings
 
 
-def _trust_in(sightings: int) -> float:
-    return sightings**3 / (sightings**3 + HALF_TRUSTED**3)
-
-
-def _played_down(differences: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Directions (D, k) in which likely matches differ, and the share to cut from each."""
-    scale = (STRENGTH * _trust_in(len(differences))) ** 0.5 / differences.norm().clamp(min=1e-3)
-    rows = F.pad(scale * differences, (0, 0, 0, 1))  # one camera gives no pair
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        _, spreads, axes = torch.svd_lowrank(rows, min(MAX_DIRECTIONS, *rows.shape), niter=4)
-    return axes.contiguous(), 1 - (1 + spreads.square()).rsqrt()
-
-
-def _recalibrate(model: Adapted, centred: torch.Tensor, tracks: torch.Tensor, pairs: torch.Tensor) -> None:
-    """Unpaired tracks are taken for strangers. True matches among them can only make the threshold stricter.
+def _move_threshold(model: Adapted, site: Site, by_camera: torch.Tensor, by_site: torch.Tensor) -> None:
+    """Scale it by how far strangers have moved apart. A median is safe from the few matches that hide among them.
 
     They are measured before the last map, which parts the people that it was fitted to more than it will others.
     """
-    step = 1 + len(centred) // MAX_CROPS
-    linked = torch.eye(int(tracks.max()) + 1, dtype=torch.bool)
-    linked[pairs[:, 0], pairs[:, 1]] = linked[pairs[:, 1], pairs[:, 0]] = True
-    embeddings, tracks = centred[::step], tracks[::step]
-    strangers = torch.cdist(embeddings, embeddings)[(~linked[tracks][:, tracks]).triu()]
-    if len(strangers) >= MIN_PAIRS:
-        found = calibrated(strangers)
-        model.threshold = found.threshold
-        model.record.calibration = {"slope": found.slope, "data": [{"name": "the site, unlabelled", **found._asdict()}]}
+    some, calibration = slice(None, None, 1 + len(by_camera) // MAX_CROPS), model.record.calibration
+    people, cameras = site.people[some], site.cameras[some]
+    distances = [torch.cdist(x[some], x[some]) for x in (site.embeddings, by_camera, by_site)]
+    before, after, untold = (typical_distance(matrix, people, cameras) for matrix in distances)
+    if not (before and after and untold):
+        return
+    if model.threshold is not None:
+        # Where strangers were closer than on the calibration's cameras, the threshold was too lax to begin with.
+        scale = min(after, 2**0.5) / max(before, calibration.get("typical", 0))
+        model.threshold *= scale
+        calibration |= {"slope": scale * calibration.get("slope", 0), "data": []}
+    elif len(people.unique()) >= MIN_PEOPLE:
+        model.threshold, slope, *_ = calibrated(distances[1], people)
+        calibration |= {"slope": slope, "data": []}
+    calibration["without_camera"] = min(1, untold / after)
 
 
-def _record(source: Record, samples: Sequence[Sample], pairs: int) -> Record:
-    record = Record(source.name and f"{source.name.removesuffix('-adapted')}-adapted", calibration=source.calibration)
+def _cosine(distance: float) -> float:
+    return 1 - distance**2 / 2
+
+
+def _record(source: Record, site: Site, pairs: int, corrected: bool) -> Record:
+    record = Record(source.name and f"{source.name.removesuffix('-adapted')}-adapted")
     record.inherit(source)
-    record.training = copy.deepcopy(source.training)
-    record.training["adaptation"] = {"crops": len(samples), "tracks": len(tracks_of(samples)), "pairs": pairs}
-    record.note_unlabelled([sample.path for sample in samples])
+    counts = {"crops": len(site.samples), "tracks": len(tracks_of(site.samples)), "pairs": pairs}
+    record.training = source.training | {
+        "adaptation": counts | {"people": site.headcounts.tolist(), "corrected": corrected}
+    }
+    record.note_unlabelled([sample.path for sample in site.samples])
     return record

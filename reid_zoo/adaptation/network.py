@@ -66,7 +66,9 @@ class Adapted(ReIDModel):
         key = camera, self.centre.device, self.precision
         if key not in self._views:
             self._views[key] = self._view(self.cameras.index(camera))
-        return self._views[key]
+        view = self._views[key]
+        view.threshold, view.record = self.threshold, self.record  # which `calibrate` may have replaced
+        return view
 
     def _view(self, row: int) -> "Adapted":
         """A model that knows only this camera. It shares all other weights."""

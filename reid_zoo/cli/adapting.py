@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from reid_zoo.adaptation.correction import MIN_PEOPLE
 from reid_zoo.cli.arguments import stem_for
 from reid_zoo.files import refuse_existing
 from reid_zoo.networks.reid import ReIDModel
@@ -22,7 +23,11 @@ def adapt(
     target = _target(loaded, output, "adapted", overwrite)
     adapted = loaded.adapt(folder, skip_unreadable=skip_unreadable, progress=True)
     adapted.save_pretrained(target, overwrite=overwrite)
-    print(f"Saved a model for the cameras {', '.join(adapted.cameras)} in {target}", file=sys.stderr)
+    found = adapted.record.training["adaptation"]
+    counts = ", ".join(f"{count} in {camera}" for camera, count in zip(adapted.cameras, found["people"], strict=True))
+    print(f"People found, roughly: {counts}. Saved the model in {target}", file=sys.stderr)
+    if not found["corrected"]:
+        print(f"It embeds as before: a correction takes {MIN_PEOPLE} people in each of two cameras.", file=sys.stderr)
 
 
 def calibrate(
@@ -43,6 +48,7 @@ def calibrate(
     for one in sets:
         if isinstance(one, OwnData):
             one.test_fraction = 0
+        print(one.summary(), file=sys.stderr)
     loaded = load_reid(model, device=device, precision=precision)
     target = _target(loaded, output, "calibrated", overwrite)
     threshold = calibrate(loaded, *sets, progress=True)

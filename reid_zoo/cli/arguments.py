@@ -1,10 +1,13 @@
 """Checks that several commands make of their arguments, before any slow work."""
 
+import os
 import re
+import sys
 from pathlib import Path
 
 from reid_zoo.data.images import as_list, find_unreadable
 from reid_zoo.files import refuse_existing
+from reid_zoo.networks.reid import ReIDModel
 
 
 def require_free(output: str, suffix: str, overwrite: bool) -> None:
@@ -17,6 +20,24 @@ def require_free(output: str, suffix: str, overwrite: bool) -> None:
 def stem_for(*names: str | None) -> str:
     """A file name in the working folder, whatever a stranger's checkpoint calls itself."""
     return re.sub(r"[^\w-]", "_", "-".join(filter(None, names)))
+
+
+def crops_and_cameras(
+    sources: list[str], camera: str | None, model: ReIDModel, skip_unreadable: bool
+) -> tuple[list[str], list[str | None]]:
+    """The images, and for an adapted model the `camera` given or else those that the folders name."""
+    model.for_camera(camera)  # a mistyped name fails before anything is embedded
+    paths = image_paths(sources, skip_unreadable)
+    if camera is not None or not model.cameras:
+        return paths, [camera] * len(paths)
+    found: dict[str, str | None] = {}
+    for source in filter(os.path.isdir, map(os.path.expanduser, sources)):
+        below = [path for path in paths if Path(path).is_relative_to(source)]
+        found |= zip(below, model.cameras_in(source, below), strict=True)
+    cameras = [found.get(path) for path in paths]
+    if unknown := cameras.count(None):
+        print(f"The camera of {unknown} crops is not known, so they get the whole site's correction.", file=sys.stderr)
+    return paths, cameras
 
 
 def image_paths(sources: list[str], skip_unreadable: bool) -> list[str]:

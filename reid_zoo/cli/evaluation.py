@@ -49,6 +49,7 @@ def evaluate(
     for name in dict.fromkeys(data):
         benchmark = benchmark_class(name)(root=root, skip_unreadable=skip_unreadable)
         _set_test_fraction(benchmark, test_fraction, [_model(entrant) for entrant in entrants.values()])
+        print(benchmark.summary(), file=sys.stderr)
         runs += [(benchmark, group) for group in _groups(entrants, benchmark)]
     if page and len(runs) > 1:
         raise ValueError("--report needs one model and one benchmark.")

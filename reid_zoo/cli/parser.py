@@ -1,6 +1,6 @@
 """The commands and their options. Each names the function that it runs, which is imported only then."""
 
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Callable
 from fractions import Fraction
 from typing import NoReturn
@@ -27,7 +27,9 @@ class BriefParser(ArgumentParser):
 def parser() -> ArgumentParser:
     root = BriefParser(prog="reid-zoo", description="A model zoo for person re-identification.")
     root.add_argument("--version", action="version", version=reid_zoo.__version__)
-    root.add_argument("--import", metavar="FILE", help="with any command: first run a Python file of yours")
+    root.add_argument(
+        "--import", default=SUPPRESS, metavar="FILE", help="with any command: first run a Python file of yours"
+    )
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, module: str, summary: str) -> ArgumentParser:
@@ -59,6 +61,7 @@ def _matching(command: NewCommand) -> None:
     compare = command("compare", "embedding", "Print the distance between two crops or tracks.")
     compare.add_argument("first", metavar="A", help="an image, or a folder of one person's frames")
     compare.add_argument("second", metavar="B", help="likewise")
+    compare.add_argument("--cameras", nargs=2, metavar=("A", "B"), help="for an adapted model, where each was taken")
     _add_json(compare)
 
     adapt = command("adapt", "adapting", "Fit a model to your cameras, without labels.")
@@ -72,8 +75,18 @@ def _matching(command: NewCommand) -> None:
     calibrate.add_argument("--root", help="where the data is (default: $REID_ZOO_DATA/<benchmark>)")
     _add_output(calibrate, None, "a checkpoint folder (default: <name>-calibrated)")
 
+    for decides in (search, compare):
+        decides.add_argument(
+            "--false-accepts",
+            type=float,
+            default=0.01,
+            metavar="RATE",
+            help="share of strangers (default: %(default)s)",
+        )
     for told_cameras in (search, embed):
-        told_cameras.add_argument("--camera", help="for an adapted model (default: the folder that a crop is in)")
+        told_cameras.add_argument(
+            "--camera", help="for an adapted model (default: the first folder below the one given)"
+        )
     for runs_a_model in (search, embed, compare, adapt, calibrate):
         runs_a_model.add_argument("-m", "--model", default=DEFAULT_MODEL, help=f"{MODEL} (default: {DEFAULT_MODEL})")
         _add_reading(runs_a_model)
@@ -127,6 +140,9 @@ def _sharing(command: NewCommand) -> None:
     outside.add_argument("--color", choices=("rgb", "bgr"), help="its channel order (default: rgb)")
     outside.add_argument("--terms", help="its licence and training data, for its card and its students'")
     _add_overwrite(add)
+
+    cache = command("cache", "caching", "Show how much decoded training images take.")
+    cache.add_argument("--clear", action="store_true", help="delete them; the next run decodes what it needs")
 
     download = command("download", "sharing", "Put a model of the Hugging Face Hub in your zoo.")
     download.add_argument("source", metavar="REPOSITORY", help="org/name[@revision], or a name in $REID_ZOO_HUB")

@@ -4,12 +4,14 @@ import json
 import sys
 from pathlib import Path
 
-from reid_zoo.cli.arguments import image_paths, require_free
+from reid_zoo.cli.arguments import crops_and_cameras, image_paths, require_free
 from reid_zoo.cli.tables import print_table
+from reid_zoo.data.cameras import cameras_below, named_like_cameras
 from reid_zoo.data.images import EXTENSIONS
 from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.progress import progress_bar
 from reid_zoo.runtime.hardware import choose_device
-from reid_zoo.search.gallery import UNKNOWN, Gallery
+from reid_zoo.search.gallery import UNKNOWN, Gallery, Match
 from reid_zoo.search.results import write_results
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL
 from reid_zoo.zoo.loading import load_reid
@@ -20,6 +22,7 @@ def search(
     gallery: str,
     top: int,
     track: bool,
+    false_accepts: float,
     output: str,
     save_gallery: str | None,
     overwrite: bool,
@@ -35,18 +38,20 @@ def search(
         require_free(save_gallery, "", overwrite)
     if top < 1:
         raise ValueError(f"--top must be at least 1, not {top}.")
-    paths, source = image_paths([query], skip_unreadable), Path(gallery).expanduser()
+    image_paths([query], False)  # a mistyped path or camera fails before the gallery is embedded
+    source = Path(gallery).expanduser()
     saved = source.is_file() and source.suffix.lower() not in EXTENSIONS
     if saved and model is None:
         known = Gallery.load(source)
         known.model.to(choose_device(device)).set_precision(precision)
     else:
         network = load_reid(model or DEFAULT_MODEL, device=device, precision=precision)
-        network.for_camera(camera)  # a mistyped name fails before the gallery is embedded
+        network.for_camera(camera)
         known = Gallery.load(source, network) if saved else _gallery(source, network, skip_unreadable)
     if save_gallery:
         known.save(save_gallery, overwrite=overwrite)
-    results = known.search(paths, top, camera=camera, track=track, progress=True)
+    paths, cameras = crops_and_cameras([query], camera, known.model, skip_unreadable)
+    results = known.search(paths, top, camera=cameras, track=track, false_accepts=false_accepts, progress=True)
     queries = [paths[len(paths) // 2]] if track else paths
     write_results(output, known, queries, results, overwrite=overwrite)
     if as_json:
@@ -54,22 +59,35 @@ def search(
         print(json.dumps({"queries": found}, indent=2))
     else:
         rows = [
-            (path, rank, m.name, f"{m.distance:.4f}", "yes" * m.accepted, m.source or "")
+            (path, rank, m.name, m.camera or "", f"{m.distance:.4f}", _cutoff(m), "yes" * m.accepted, m.source or "")
             for path, matches in zip(queries, results, strict=True)
             for rank, m in enumerate(matches, 1)
         ]
-        print_table(("Query", "Rank", "Name", "Distance", "Accepted", "File"), rows)
+        print_table(("Query", "Rank", "Name", "Camera", "Distance", "Cut-off", "Accepted", "File"), rows)
     print(f"The ranked crops are in {output}", file=sys.stderr)
 
 
 def _gallery(source: Path, model: ReIDModel, skip_unreadable: bool) -> Gallery:
+    """From <person>/.../<crop> or loose crops; or from <camera>/<crop> and <camera>/<track>/<frame>."""
     gallery, paths = Gallery(model), image_paths([str(source)], skip_unreadable)
-    gallery.add([_name(Path(path), source, model) for path in paths], paths, progress=True)
+    levels = [Path(path).relative_to(source).parts[:-1] for path in paths]
+    tops = {names[0] for names in levels if names}
+    cameras = cameras_below(source, paths, model.cameras or (tops if named_like_cameras(tops) else ()))
+    entries: dict[tuple[str, str | None, bool], list[str]] = {}
+    for path, names, camera in zip(paths, levels, cameras, strict=True):
+        # Each camera's tracker numbers its tracks on its own.
+        name = "/".join((*names, Path(path).stem)[: 1 if camera is None else 2])
+        is_track = camera is not None and len(names) > 1
+        entries.setdefault((f"{name}/" if name == UNKNOWN else name, camera, is_track), []).append(path)
+    crops = [(name, camera, path) for (name, camera, is_track), own in entries.items() if not is_track for path in own]
+    if crops:
+        names, seen_by, files = zip(*crops, strict=True)
+        gallery.add(names, files, camera=seen_by, progress=True)
+    tracks = [(name, camera, frames) for (name, camera, is_track), frames in entries.items() if is_track]
+    for name, camera, frames in progress_bar(tracks, len(tracks), "Reading tracks"):
+        gallery.add(name, frames, camera=camera, track=True)
     return gallery
 
 
-def _name(path: Path, root: Path, model: ReIDModel) -> str:
-    """The first folder below the root that is no camera's, or else the file's own name."""
-    folders = [folder for folder in path.relative_to(root).parts[:-1] if folder not in model.cameras]
-    name = folders[0] if folders else path.stem
-    return f"{name}/" if name == UNKNOWN else name
+def _cutoff(match: Match) -> str:
+    return "" if match.cutoff is None else f"{match.cutoff:.4f}"

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import warnings
 from argparse import ArgumentError
@@ -15,19 +16,21 @@ from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, RichProgre
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.trainer import Trainer
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.utilities import rank_zero_info
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from reid_zoo.cli.options import explained, with_names_resolved
 from reid_zoo.cli.pairs import SavePairs
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.runtime.hardware import keep_freed_memory, training_precision
-from reid_zoo.training.callbacks import PushModel, SaveModel, SavePredictions
+from reid_zoo.training.callbacks import PushModel, SaveModel, SavePredictions, SayHowToResume
 from reid_zoo.training.module import ReIDModule
 from reid_zoo.zoo.catalogue import NAME, list_models
 
 TRAINER_DEFAULTS = {
     "default_root_dir": "runs",
     "max_epochs": 60,
+    "devices": 1,  # more would share out each epoch's steps, which changes the result
     "benchmark": True,  # every batch has one size, so cuDNN can choose its kernels once
     "num_sanity_val_steps": 0,
     "log_every_n_steps": 10,
@@ -35,7 +38,6 @@ TRAINER_DEFAULTS = {
 # Lightning's warnings about things that are as they should be here.
 FALSE_ALARMS = (
     "LeafSpec",
-    "this fit will run with no optimizer",
     "in eval mode at the start of training",
     "your dataloader is not resumable",
     "The dirpath has changed",
@@ -60,10 +62,11 @@ class TrainingCLI(LightningCLI):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         given = self._get(self.config_init, "trainer")
+        rank_zero_info(self.datamodule.summary())  # this also tells what the data is called
         name = f"{self._get(self.config, 'method') or self.model.model.architecture}-{self.datamodule.name}"
         if not NAME.fullmatch(name):
             raise ValueError(f"{name!r} cannot name a model: --method takes letters, digits, '-', '_' and '.'.")
-        if given.precision is None:
+        if given.precision is None and self.subcommand == "fit" and self.model.automatic_optimization:
             kwargs["precision"] = training_precision(str(given.accelerator))
         logger = CSVLogger(given.default_root_dir, name, flush_logs_every_n_steps=10)
         if given.logger in (None, True):
@@ -86,7 +89,7 @@ class TrainingCLI(LightningCLI):
         def wanted(switch: bool | None, kind: type) -> bool:
             return switch is not False and not any(isinstance(callback, kind) for callback in chosen)
 
-        callbacks: list[Callback] = [SavePairs(saver), SavePredictions()]
+        callbacks: list[Callback] = [SavePairs(saver), SavePredictions(), SayHowToResume()]
         if repository := self._get(self.config, "push"):
             callbacks.append(PushModel(saver, repository))
         if wanted(given.enable_checkpointing, ModelCheckpoint):
@@ -126,6 +129,8 @@ def run(arguments: list[str], imported: list[Path]) -> None:
         )
     except (ArgumentError, MisconfigurationException, ValueError) as error:
         raise ValueError(explained(error)) from error
+    except SIGTERMException:  # which would exit as if all had gone well
+        raise SystemExit(128 + signal.SIGTERM) from None
     except torch.OutOfMemoryError as error:
         raise ValueError(f"Lower --data.people_per_batch or --data.eval_batch_size. {error}") from error
 

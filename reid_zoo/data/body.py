@@ -11,7 +11,6 @@ from reid_zoo.data.augment import warp
 # COCO's order: nose, eyes, ears, shoulders, elbows, wrists, hips, knees, ankles; of each pair, the left comes first.
 NOSE, EYE, EAR, SHOULDER, ELBOW, WRIST, HIP, KNEE, ANKLE = 0, 1, 3, 5, 7, 9, 11, 13, 15
 JOINTS = 17
-MIRRORED = [NOSE, *(left + side for left in range(EYE, JOINTS, 2) for side in (1, 0))]
 LIMBS = ((EYE, EAR), (SHOULDER, ELBOW), (ELBOW, WRIST), (SHOULDER, HIP), (HIP, KNEE), (KNEE, ANKLE))
 BONES = (
     *((start + side, end + side) for start, end in (*LIMBS, (EAR, SHOULDER)) for side in (0, 1)),
@@ -66,8 +65,8 @@ class Body(NamedTuple):
         """After `warp` has applied `geometry` to the images. A joint that has left the crop has no confidence."""
         scale, shift = geometry.diagonal(dim1=1, dim2=2)[:, None], geometry[:, None, :, 2]
         mirrored = scale[:, :, 0] < 0
-        joints = (torch.where(mirrored[..., None], self.joints[:, MIRRORED], self.joints) - shift) / scale
-        confidence = torch.where(mirrored, self.confidence[:, MIRRORED], self.confidence)
+        joints = (torch.where(mirrored[..., None], _mirrored(self.joints), self.joints) - shift) / scale
+        confidence = torch.where(mirrored, _mirrored(self.confidence), self.confidence)
         yaw = torch.where(mirrored[:, 0], -self.yaw, self.yaw)
         return Body(joints, confidence * (joints.abs() <= 1).all(dim=2), yaw, warp(self.mask[:, None], geometry)[:, 0])
 
@@ -78,6 +77,11 @@ class Body(NamedTuple):
     def viewpoint(self) -> torch.Tensor:
         """0 for front, 1 for side or 2 for back, whichever is nearest."""
         return (self.yaw.abs() / 90).round().long()
+
+
+def _mirrored(values: torch.Tensor) -> torch.Tensor:
+    """Left and right swapped in (N, 17, ...). Indexing by a list would wait for the GPU."""
+    return torch.cat([values[:, :EYE], values[:, EYE:].unflatten(1, (-1, 2)).flip(2).flatten(1, 2)], dim=1)
 
 
 def in_pixels(joints: torch.Tensor, sizes: torch.Tensor) -> torch.Tensor:

@@ -1,30 +1,48 @@
 """Crops from a frame and a detector's boxes."""
 
+import warnings
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import torch
 
-from reid_zoo.data.images import OneImage, read_image
+from reid_zoo.data.images import Colour, OneImage, in_rgb, read_image
 
 Boxes = torch.Tensor | np.ndarray | Sequence[Sequence[float]]
-Colour = Literal["bgr", "rgb"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+
+FRACTIONS = 1.5  # boxes with no larger number are not in pixels; a detector's may reach a little beyond 1
 
 
-def crops_in(frame: OneImage, xyxy: Boxes, colour: Colour) -> list[np.ndarray]:
+def crops_in(frame: OneImage, boxes: Boxes, colour: Colour, form: BoxFormat = "xyxy") -> list[np.ndarray]:
     """RGB views of the frame, clipped to it. A box with no area inside, or with NaN, gives an array with no pixels."""
-    if colour not in ("bgr", "rgb"):
-        raise ValueError(f'color must be "bgr" or "rgb"; got {colour!r}.')
-    if not isinstance(frame, np.ndarray):
-        frame = np.asarray(read_image(frame))  # files and PIL images know their own order
-    elif frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3:
-        raise ValueError(f"Expected a uint8 frame of shape (H, W, 3); got {frame.dtype} of shape {frame.shape}.")
-    elif colour == "bgr":
-        frame = frame[..., ::-1]
-    boxes = np.asarray(xyxy.tolist() if isinstance(xyxy, torch.Tensor) else xyxy, dtype=np.float64)
+    frame = in_rgb(frame, colour)
+    pixels = frame if isinstance(frame, np.ndarray) else np.asarray(read_image(frame))
+    corners = as_corners(boxes, form)
+    inside = np.where(np.isnan(corners).any(axis=1, keepdims=True), 0, corners).clip(0, pixels.shape[1::-1] * 2)
+    return [pixels[top:bottom, left:right] for left, top, right, bottom in inside.round().astype(int)]
+
+
+def as_corners(given: Boxes, form: BoxFormat = "xyxy") -> np.ndarray:
+    """Left, top, right and bottom (N, 4)."""
+    if form not in get_args(BoxFormat):
+        raise ValueError(f"format must be one of {', '.join(get_args(BoxFormat))}; got {form!r}.")
+    boxes = np.asarray(given.tolist() if isinstance(given, torch.Tensor) else given, dtype=np.float64)
     if boxes.size and boxes.shape[1:] != (4,):
-        raise ValueError(f"Expected boxes (N, 4) as left, top, right, bottom in pixels; got shape {boxes.shape}.")
+        raise ValueError(f"Expected boxes (N, 4) in pixels; got shape {boxes.shape}.")
     boxes = boxes.reshape(-1, 4)
-    inside = np.where(np.isnan(boxes).any(axis=1, keepdims=True), 0, boxes).clip(0, frame.shape[1::-1] * 2)
-    return [frame[top:bottom, left:right] for left, top, right, bottom in inside.round().astype(int)]
+    if 0 < np.abs(np.nan_to_num(boxes)).max(initial=0) <= FRACTIONS:
+        raise ValueError(
+            "The boxes lie between 0 and 1. Expected pixels: multiply them by the frame's width and height."
+        )
+    first, second = boxes[:, :2], boxes[:, 2:]
+    if form == "xyxy":
+        if (second < first).any():
+            message = (
+                'A box ends before it begins, so it is empty. If these are x, y, width, height, pass format="xywh".'
+            )
+            warnings.warn(message, stacklevel=4)
+        return boxes
+    start = first - second / 2 if form == "cxcywh" else first
+    return np.hstack([start, start + second])

@@ -1,21 +1,24 @@
 """What is computed once for each training image, kept in memory-mapped files."""
 
 import hashlib
+import json
 import math
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from reid_zoo.data.images import Size, in_batches, read_batches
 from reid_zoo.files import atomic, cache_folder
 from reid_zoo.progress import progress_bar
 
 DECODE_BATCH = 256
+SOURCES = "sources.json"  # written last: the folders of the images, and when each last changed
 
 
 def decoded(paths: Sequence[str], size: Size, owner: str) -> torch.Tensor:
@@ -41,23 +44,48 @@ def cached(
 
     Each `owner` keeps one file a shape, which is rebuilt when `version` or any image is added, removed or changed.
     """
-    folder = cache_folder() / "decoded"
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds pictures of people
-    slot, shape = _digest([owner, row_shape]), (len(paths), *row_shape)
-    file = folder / f"{slot}-{_digest([version, *map(_stamp, paths)])}.{dtype.name}"
+    root = cache_folder() / "decoded"
+    root.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds pictures of people
+    remove_orphans()
+    slot, shape = root / _digest([owner, row_shape]), (len(paths), *row_shape)
+    file = slot / f"{_digest([version, *map(_stamp, paths)])}.{dtype.name}"
     needed = math.prod(shape) * dtype.itemsize
-    with FileLock(folder / f"{slot}.lock"):  # of several processes, one writes
+    with FileLock(f"{slot}.lock"):  # of several processes, one writes
         if not file.exists() or file.stat().st_size != needed:
-            for stale in folder.glob(f"{slot}-*"):
-                stale.unlink()
+            shutil.rmtree(slot, ignore_errors=True)
+            slot.mkdir()
             _write(file, batches, needed)
+            sources = {
+                folder: os.stat(folder).st_mtime_ns for folder in {os.path.dirname(os.path.abspath(p)) for p in paths}
+            }
+            (slot / SOURCES).write_text(json.dumps(sources), encoding="utf-8")
         # Nothing writes to it. Torch has no read-only tensors, and a private mapping must fit in memory.
         return torch.from_numpy(np.memmap(file, dtype, mode="r+", shape=shape))
 
 
+def remove_orphans() -> None:
+    """Delete what a killed run left half written, and all pictures from folders that have since changed or gone."""
+    for entry in (cache_folder() / "decoded").glob("*"):
+        if entry.suffix != ".lock" and not _is_current(entry):
+            with suppress(Timeout, OSError), FileLock(f"{entry}.lock", timeout=0):  # whoever holds it is writing
+                if not _is_current(entry):
+                    shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+
+
+def _is_current(slot: Path) -> bool:
+    try:
+        return all(
+            os.stat(folder).st_mtime_ns == time for folder, time in json.loads((slot / SOURCES).read_bytes()).items()
+        )
+    except (OSError, ValueError):
+        return False
+
+
 def _write(file: Path, batches: Iterator[torch.Tensor], needed: int) -> None:
     if needed > shutil.disk_usage(file.parent).free:
-        raise OSError(f"The cache needs {needed / 1e9:.1f} GB in {file.parent}. Set REID_ZOO_CACHE elsewhere.")
+        raise OSError(
+            f"The cache needs {math.ceil(needed / 1e6):,} MB in {cache_folder()}. Free it, or move REID_ZOO_CACHE."
+        )
     with atomic(file) as draft, draft.open("wb") as output:
         for rows in batches:
             output.write(rows.contiguous().numpy().data)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 import torch
@@ -16,12 +16,14 @@ from PIL import Image, ImageOps
 from reid_zoo.files import StrPath
 
 T = TypeVar("T")
+Colour = Literal["bgr", "rgb"]
 Size = tuple[int, int]  # height, width
 OneImage = StrPath | Image.Image | np.ndarray
 Images = OneImage | Iterable[OneImage] | torch.Tensor
 
 EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".avif", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
-EXPECTED = "Expected a folder, paths, PIL images, RGB uint8 arrays of shape (H, W, 3), or a uint8 (N, 3, H, W) tensor"
+UNREAD = (".heic", ".heif", ".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".psd")
+EXPECTED = "Expected a folder, paths, PIL images, uint8 arrays (H, W, 3) or (H, W), or a uint8 (N, 3, H, W) tensor"
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,11 @@ log = logging.getLogger(__name__)
 def find_images(folder: StrPath) -> list[str]:
     """Paths of all images in and below `folder`, sorted, without hidden files and folders."""
     paths = sorted(_walk(os.fspath(folder), ancestors=frozenset()))
+    if unread := [path for path in paths if path.lower().endswith(UNREAD)]:
+        log.warning(
+            "Left out %d pictures in formats that cannot be read, such as %s. Convert them.", len(unread), unread[0]
+        )
+        paths = [path for path in paths if not path.lower().endswith(UNREAD)]
     if not paths:
         raise FileNotFoundError(f"There are no images in {folder}. Images end in {', '.join(EXTENSIONS)}.")
     return paths
@@ -43,12 +50,29 @@ def _walk(folder: str, ancestors: frozenset[str]) -> Iterator[str]:
             continue
         if entry.is_dir():
             yield from _walk(entry.path, ancestors | {real})
-        elif entry.name.lower().endswith(EXTENSIONS):
+        elif entry.name.lower().endswith(EXTENSIONS + UNREAD):
             yield entry.path
 
 
-def as_list(images: Images) -> list[OneImage]:
-    """Bring every accepted form of input to a list of single images."""
+def as_list(images: Images, colour: Colour = "rgb") -> list[OneImage]:
+    """Bring every accepted form of input to a list of single images. `colour` is the order of arrays and tensors."""
+    return [in_rgb(image, colour) for image in _listed(images)]
+
+
+def in_rgb(image: OneImage, colour: Colour) -> OneImage:
+    """An array as a view (H, W, 3) in RGB. Files and PIL images know their own order."""
+    if colour not in ("bgr", "rgb"):
+        raise ValueError(f'color must be "bgr" or "rgb"; got {colour!r}.')
+    if not isinstance(image, np.ndarray):
+        return image
+    if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)) or not image.size:
+        raise ValueError(f"{EXPECTED}; got a {image.dtype} array of shape {image.shape}.")
+    if image.shape[2:] != (3,):
+        return np.broadcast_to(image.reshape(*image.shape[:2], 1), (*image.shape[:2], 3))
+    return image[..., ::-1] if colour == "bgr" else image
+
+
+def _listed(images: Images) -> list[OneImage]:
     if isinstance(images, str | os.PathLike):
         path = Path(images).expanduser()
         return list(find_images(path)) if path.is_dir() else [path]
@@ -67,9 +91,7 @@ def as_list(images: Images) -> list[OneImage]:
 def read_image(image: OneImage) -> Image.Image:
     """One image in RGB, as a viewer shows it: upright, 8 bits deep, with white behind what is transparent."""
     if isinstance(image, np.ndarray):
-        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
-            raise ValueError(f"{EXPECTED}; got a {image.dtype} array of shape {image.shape}.")
-        return Image.fromarray(image)
+        return Image.fromarray(np.asarray(in_rgb(image, "rgb")))
     if isinstance(image, Image.Image):
         return _as_displayed(image)
     if not isinstance(image, str | os.PathLike):
@@ -88,7 +110,10 @@ def _as_displayed(image: Image.Image) -> Image.Image:
         raise ValueError(f"Expected an image of 8 or 16 bits with some area; got mode {image.mode}, size {image.size}.")
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # Pillow would clip 16 bits instead of scaling them
-        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+        values = np.asarray(image)
+        # Infrared cameras store 10, 12 or 14 bits in such files, and do not say so.
+        bits = next((bits for bits in (8, 10, 12, 14) if values.max() < 2**bits), 16)
+        image = Image.fromarray((values * (255 / (2**bits - 1))).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

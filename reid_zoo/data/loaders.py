@@ -43,7 +43,7 @@ class TrainBatch(NamedTuple):
 
     def labelled(self) -> "TrainBatch":
         count = len(self.images) - self.unlabelled - self.nobody
-        body = None if self.body is None else Body(*(part[:count] for part in self.body))
+        body = None if self.body is None else self.body.rows(slice(count))
         return TrainBatch(
             self.images[:count],
             self.people[:count],
@@ -76,6 +76,7 @@ class TrainLoader:
         fits = device.type == "cuda" and size < DEVICE_MEMORY_SHARE * torch.cuda.mem_get_info(device)[0]
         self.pixels = [torch.cat([part.to(device) for part in pixels])] if fits else pixels
         self.device = self.pixels[0].device
+        self.pin = device.type == "cuda" and not fits  # a copy from pinned memory does not wait for the GPU
         *self.starts, images = accumulate(map(len, self.pixels), initial=0)
         self.bodies = None if bodies is None else bodies.to(self.device)
         columns = [s.person for s in labelled], [s.camera for s in labelled], [(s.person, s.outfit) for s in labelled]
@@ -91,10 +92,17 @@ class TrainLoader:
         epoch = torch.tensor(list(self.sampler), device=self.device)
         start, self.resume_at = self.resume_at, 0
         for rows in epoch[start:]:
-            people, cameras, outfits = self.labels[:, rows]
-            images = self._images(rows).permute(0, 3, 1, 2)
-            body = None if self.bodies is None else Body.unpacked(self.bodies[rows])
-            yield TrainBatch(images, people, cameras, outfits, rows, body, self.sampler.unlabelled, self.sampler.nobody)
+            images, labels, body = self._images(rows), self.labels[:, rows], None
+            if self.bodies is not None:
+                body = Body(*map(self._ready, Body.unpacked(self.bodies[rows])))
+            people, cameras, outfits = self._ready(labels)
+            kinds = self.sampler.unlabelled, self.sampler.nobody
+            yield TrainBatch(
+                self._ready(images).permute(0, 3, 1, 2), people, cameras, outfits, self._ready(rows), body, *kinds
+            )
+
+    def _ready(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.contiguous().pin_memory() if self.pin else tensor
 
     def _images(self, rows: torch.Tensor) -> torch.Tensor:
         if len(self.pixels) == 1:

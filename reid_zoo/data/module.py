@@ -1,7 +1,7 @@
 """The DataModule behind every benchmark."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ import torch
 from lightning.pytorch import LightningDataModule, Trainer
 
 from reid_zoo.data.body import Body
-from reid_zoo.data.cache import decoded
+from reid_zoo.data.cache import decoded, remove_orphans
 from reid_zoo.data.images import Size, find_unreadable
 from reid_zoo.data.loaders import ImageLoader, Needs, TrainLoader
 from reid_zoo.data.sampler import IdentitySampler, MixedSampler, Part, Sampler
@@ -137,6 +137,18 @@ class ReIDDataModule(LightningDataModule):
         validation, train = partition(samples, held_back)
         return Split(train, all_against_all(validation))
 
+    def summary(self) -> str:
+        """What was found, for the user to check before anything slow. It raises if the test could have no score."""
+        sides = {"training": self.current.train, "test": set(samples_in(self.current.protocols))}
+        if self.current.protocols and len(cameras := {s.camera for s in sides["test"]}) == 1 and None not in cameras:
+            raise ValueError(
+                f"All test images of {self.name} are from one camera, but a match must come from another. For your own "
+                "pictures, use --data folder, which then matches any two images."
+            )
+        return (
+            f"{self.name} has " + ", and ".join(_counted(side, found) for side, found in sides.items() if found) + "."
+        )
+
     def fingerprints(self, samples: Iterable[Sample]) -> set[str]:
         """Marks by which these people can be recognised later, without their names."""
         return {fingerprint(f"{self.source}/{person}".encode()) for person in people_in(samples)}
@@ -171,6 +183,9 @@ class ReIDDataModule(LightningDataModule):
                 "too high. Test it on the division that it was trained with, or on other people."
             )
         return unseen
+
+    def prepare_data(self) -> None:
+        remove_orphans()
 
     def train_dataloader(self) -> TrainLoader | ImageLoader:
         trainer = self._trainer()
@@ -217,6 +232,13 @@ class ReIDDataModule(LightningDataModule):
 def run_seed() -> int:
     """The seed given to `seed_everything`, which all processes share."""
     return int(os.environ.get("PL_GLOBAL_SEED", 0))
+
+
+def _counted(side: str, samples: Collection[Sample]) -> str:
+    people = {sample.person for sample in samples} - {""}
+    cameras = {sample.camera for sample in samples if sample.camera and os.sep not in sample.camera}  # not stand-ins
+    seen_by = f" from {len(cameras)} cameras" if cameras else ""
+    return f"{len(samples)} {side} images{f' of {len(people)} people' if people else ''}{seen_by}"
 
 
 def _without(split: Split, paths: set[str]) -> Split:

@@ -3,17 +3,29 @@
 import csv
 import io
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+import charset_normalizer
+
+from reid_zoo.data.images import EXTENSIONS
 from reid_zoo.data.samples import JUNK, Sample
 
 LABELS = ("person", "camera", "outfit", "track")
 COLUMNS = ("path", *LABELS, "split")
 SPLITS = ("train", "test", "query", "gallery")
+ALIASES = {  # without spaces, dashes and underscores
+    **dict.fromkeys(("file", "filename", "filepath", "image", "imagepath", "img", "imgpath"), "path"),
+    **dict.fromkeys(("pid", "personid", "identity"), "person"),
+    **dict.fromkeys(("cam", "camid", "cameraid"), "camera"),
+    **dict.fromkeys(("outfitid", "clothes", "clothesid", "clothid"), "outfit"),
+    **dict.fromkeys(("trackid", "tracklet", "trackletid"), "track"),
+}
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write; among more, short tables would be guessed wrongly
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 20  # rows, which leaves room for a title
 
@@ -25,7 +37,7 @@ def read_table(file: Path) -> dict[str | None, list[Sample]]:
     listed: dict[str, dict[str, str]] = {}
     for line, row in _rows(file):
         where = f"{file}, line {line}"
-        if row["person"] == JUNK:
+        if re.fullmatch(rf"{JUNK}([.,]0+)?", row["person"]):
             continue
         path = _existing(file.parent, row.pop("path"), where)
         row = {column: unicodedata.normalize("NFC", text) for column, text in row.items()}
@@ -69,6 +81,8 @@ def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
     records = [(line, dict(zip(header, cells, strict=False))) for line, cells in rows]
     used = [c for c in COLUMNS if c in ("path", "person") or any(record.get(c) for _, record in records)]
     for (line, record), (_, cells) in zip(records, rows, strict=True):
+        if any("\n" in cell and any(end in cell.casefold() for end in EXTENSIONS) for cell in cells):
+            raise ValueError(f'{file}, line {line}: a lone " swallows the rows after it. Close it, or take it out.')
         if any(cells[len(header) :]):
             raise ValueError(f"{file}, line {line}: more values than columns. Quote those that hold the delimiter.")
         if empty := [column for column in used if not record.get(column)]:
@@ -77,15 +91,29 @@ def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _split_at_header(file: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    if file.is_dir():
+        raise ValueError(f"{file} is a folder. Expected a CSV file.")
+    text = str(charset_normalizer.from_bytes(file.read_bytes(), cp_isolation=ENCODINGS, threshold=1).best())
     try:
-        text = file.read_text(encoding="utf-8-sig")
         for delimiter in DELIMITERS:
-            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            for cells in islice(reader, HEADER_WITHIN):
-                header = [cell.strip().casefold() for cell in cells]
-                if "path" in header and "person" in header:
-                    rows = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+            rows = _numbered(text, delimiter)
+            for _, cells in islice(rows, HEADER_WITHIN):
+                if {"path", "person"} <= set(header := _columns(cells)):
                     return header, [(line, cells) for line, cells in rows if any(cells)]
-    except (UnicodeDecodeError, csv.Error, IsADirectoryError) as error:
-        raise ValueError(f"{file} is not a CSV file in UTF-8 ({error}). Save it as 'CSV UTF-8'.") from error
+    except csv.Error as error:
+        raise ValueError(f'{file} is not a CSV file, or it has a lone ": {error}') from error
     raise ValueError(f"{file} needs a header with the columns path and person. Optional: {', '.join(COLUMNS[2:])}.")
+
+
+def _numbered(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the line on which it begins."""
+    reader, line = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True), 1
+    for cells in reader:
+        yield line, [cell.strip(" \t\xa0") for cell in cells]
+        line = reader.line_num + 1
+
+
+def _columns(cells: list[str]) -> list[str]:
+    """A column's own name wins over another for it."""
+    names = [re.sub(r"[\s_-]", "", cell.casefold()) for cell in cells]
+    return [name if ALIASES.get(name) in names else ALIASES.get(name, name) for name in names]

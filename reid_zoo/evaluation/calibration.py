@@ -7,29 +7,32 @@ import numpy as np
 import torch
 
 FALSE_ACCEPTS = 0.01
-MIN_PAIRS = 300
-TAIL_PAIRS = 20  # a quantile rests on at least so many
+MIN_PEOPLE = 10
+TAIL_PAIRS = 20  # a quantile rests on at least so many pairs of crops
 DEEPEST_TAIL = 1e-4
 MAX_CROPS = 3000
-FLOOR = 0.1  # of the threshold; a crop must always match itself
 
 
 class Calibration(NamedTuple):
     threshold: float  # 1% of strangers' crops are closer
     slope: float  # by how much it must fall for a tenth of that rate
     pairs: int
+    people: int
 
 
-def calibrated(strangers: torch.Tensor) -> Calibration:
-    """From the distances (P,) between crops of different people."""
-    if len(strangers) < MIN_PAIRS:
-        raise ValueError(
-            f"A threshold needs {MIN_PAIRS} pairs of different people's crops; there are {len(strangers)}."
-        )
-    deep = max(DEEPEST_TAIL, TAIL_PAIRS / len(strangers))
-    shallow = max(FALSE_ACCEPTS, 3 * deep)
-    threshold, far, near = np.quantile(strangers.numpy(), [FALSE_ACCEPTS, shallow, deep], method="lower").tolist()
-    return Calibration(threshold, (far - near) / math.log10(shallow / deep), len(strangers))
+def calibrated(distances: torch.Tensor, people: torch.Tensor) -> Calibration:
+    """From the distances (N, N) between crops of `people` (N,). Every two people count alike, whatever their crops."""
+    _, numbers, crops = people.unique(return_inverse=True, return_counts=True)
+    if len(crops) < MIN_PEOPLE:
+        raise ValueError(f"A threshold needs {MIN_PEOPLE} people that the model has not seen; there are {len(crops)}.")
+    shares = 1 / crops[numbers].double()
+    strangers, weights = (stranger_distances(matrix, people).numpy() for matrix in (distances, shares.outer(shares)))
+    # Further out, a quantile would only tell how alike the two most similar people happen to be.
+    deep = min(0.1, max(DEEPEST_TAIL, TAIL_PAIRS / len(strangers), 0.5 / weights.sum()))
+    shallow = max(FALSE_ACCEPTS, 5 * deep)
+    rates = [FALSE_ACCEPTS, shallow, deep]
+    threshold, far, near = np.quantile(strangers, rates, weights=weights, method="inverted_cdf").tolist()
+    return Calibration(threshold, (far - near) / math.log10(shallow / deep), len(strangers), len(crops))
 
 
 def stranger_distances(distances: torch.Tensor, people: torch.Tensor) -> torch.Tensor:
@@ -37,12 +40,7 @@ def stranger_distances(distances: torch.Tensor, people: torch.Tensor) -> torch.T
     return distances[(people[:, None] != people).triu()]
 
 
-def threshold_among(candidates: int, threshold: float, slope: float, rival: float = 0) -> float:
-    """The distance that a stranger is to undercut, for any of `candidates`, about as seldom as `threshold` for one.
-
-    It is enough to be far nearer than the `rival`, the nearest candidate of another name: in an exponential tail, the
-    nearest of any number of strangers leads the next by a given margin equally seldom.
-    """
-    by_size = threshold - slope * math.log10(max(candidates, 1))
-    by_lead = min(threshold, rival + slope * math.log10(FALSE_ACCEPTS))
-    return max(by_size, by_lead, FLOOR * threshold)
+def typical_distance(distances: torch.Tensor, people: torch.Tensor, cameras: torch.Tensor) -> float | None:
+    """The median between strangers in one camera. It falls as cameras leave their mark on the embeddings."""
+    found = distances[((people[:, None] != people) & (cameras[:, None] == cameras)).triu()]
+    return float(found.median()) if len(found) else None

@@ -192,6 +192,8 @@ def _distance_blocks(
         if rerank:
             from reid_zoo.evaluation.rerank import reranked_blocks  # SciPy is slow to import
 
+            if gallery.is_mps:  # which has no float64
+                queries, gallery = queries.cpu(), gallery.cpu()
             yield from reranked_blocks(queries, gallery, distance)
         else:
             yield from squared_blocks(queries, gallery, distance)

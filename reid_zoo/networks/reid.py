@@ -1,5 +1,6 @@
 """What every model that tells people apart can do."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -7,9 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 
-from reid_zoo.data.boxes import Boxes, Colour, crops_in
-from reid_zoo.data.images import Images, OneImage, as_list
+from reid_zoo.data.boxes import Boxes, BoxFormat, crops_in
+from reid_zoo.data.cameras import cameras_below
+from reid_zoo.data.images import Colour, Images, OneImage, as_list
 from reid_zoo.evaluation.distances import Distance
 from reid_zoo.evaluation.ranking import Embeddings
 from reid_zoo.files import StrPath
@@ -41,14 +44,21 @@ class ReIDModel(ZooModel):
         return self
 
     def embed(
-        self, images: Images, *, camera: Cameras = None, batch_size: int = BATCH_SIZE, progress: bool = False
+        self,
+        images: Images,
+        *,
+        camera: Cameras = None,
+        color: Colour = "rgb",
+        batch_size: int = BATCH_SIZE,
+        progress: bool = False,
     ) -> torch.Tensor:
         """Embed person crops of any sizes: (N, D) float32 on the CPU, in input order.
 
-        `images` is a folder, a path, a sequence of paths, PIL images or RGB uint8 (H, W, 3) arrays, or a uint8
-        (N, 3, H, W) tensor. A folder is read with its subfolders, in sorted order. `camera` is for adapted models.
+        `images` is a folder, a path, a sequence of paths, PIL images or uint8 arrays (H, W, 3) or (H, W), or a uint8
+        (N, 3, H, W) tensor. A folder is read with its subfolders, in sorted order. `color` is the order of the channels
+        of arrays and tensors: "rgb", or "bgr" as OpenCV reads them. `camera` is for adapted models.
         """
-        crops = as_list(images)
+        crops = as_list(images, color)
         embeddings, names = np.empty((len(crops), self.dimensions), np.float32), one_each(camera, len(crops))
         for name, model in {name: self.for_camera(name) for name in dict.fromkeys(names)}.items():
             rows = [row for row, its in enumerate(names) if its == name]
@@ -60,13 +70,19 @@ class ReIDModel(ZooModel):
         return torch.from_numpy(embeddings)
 
     def embed_tracks(
-        self, tracks: Iterable[Images], *, camera: Cameras = None, batch_size: int = BATCH_SIZE, progress: bool = False
+        self,
+        tracks: Iterable[Images],
+        *,
+        camera: Cameras = None,
+        color: Colour = "rgb",
+        batch_size: int = BATCH_SIZE,
+        progress: bool = False,
     ) -> torch.Tensor:
         """One embedding a track, (T, D). A track is a list of crops, or a folder of them."""
         frames = [_frames_of(track, number) for number, track in enumerate(_checked_tracks(tracks))]
         names = [name for name, track in zip(one_each(camera, len(frames)), frames, strict=True) for _ in track]
         crops = [crop for track in frames for crop in track]
-        embeddings = self.embed(crops, camera=names, batch_size=batch_size, progress=progress)
+        embeddings = self.embed(crops, camera=names, color=color, batch_size=batch_size, progress=progress)
         pooled = torch.empty(len(frames), self.dimensions)
         for number, track in enumerate(embeddings.split(list(map(len, frames)))):
             pooled[number] = self.pool(track)
@@ -78,14 +94,16 @@ class ReIDModel(ZooModel):
         xyxy: Boxes,
         color: Colour = "bgr",
         *,
+        format: BoxFormat = "xyxy",
         camera: str | None = None,
         batch_size: int = BATCH_SIZE,
     ) -> torch.Tensor:
-        """One row for each box (left, top, right, bottom) of a frame; zeros for a box with no area inside it.
+        """One row for each box of a frame, in pixels; zeros for a box with no area inside it.
 
+        `format` is "xyxy" (left, top, right, bottom), "xywh" (left, top, width, height) or "cxcywh" (from the centre).
         `color` is the order of a uint8 (H, W, 3) array's channels: "bgr" as OpenCV reads them, or "rgb".
         """
-        crops = crops_in(frame, xyxy, color)
+        crops = crops_in(frame, xyxy, color, format)
         rows = [row for row, crop in enumerate(crops) if crop.size]
         embeddings = torch.zeros(len(crops), self.dimensions)
         embeddings[rows] = self.for_camera(camera).embed([crops[row] for row in rows], batch_size=batch_size)
@@ -97,10 +115,11 @@ class ReIDModel(ZooModel):
             raise ValueError(f"The model knows no camera {camera!r}, nor any other. `adapt` makes one that does.")
         return self
 
-    def cameras_in(self, crops: Sequence[OneImage]) -> list[str | None]:
-        """For each crop that is a file, the nearest folder above it that is named like one of `cameras`."""
-        folders = (Path(c).absolute().parent.parts if self.cameras and isinstance(c, str | Path) else () for c in crops)
-        return [next((name for name in reversed(names) if name in self.cameras), None) for names in folders]
+    def cameras_in(self, source: Images, crops: Sequence[OneImage]) -> list[str | None]:
+        """For each of the `crops` found in `source`, its camera, if that is a folder of <camera>/.../<crops>."""
+        if self.cameras and isinstance(source, str | os.PathLike):
+            return cameras_below(source, list(map(str, crops)), self.cameras)
+        return [None] * len(crops)
 
     def adapt(self, folder: StrPath, *, skip_unreadable: bool = False, progress: bool = False) -> "ReIDModel":
         """A new model for the cameras of `folder`/<camera>/[<track>/]<crops>, learnt without labels."""
@@ -150,7 +169,7 @@ def _checked_tracks(tracks: Iterable[Images]) -> Iterable[Images]:
 
 
 def _frames_of(track: Images, number: int) -> list[Any]:
-    frames = as_list(track)
-    if not frames or frames[0] is track or (isinstance(track, str | Path) and Path(track).is_file()):
+    frames, bare = as_list(track), isinstance(track, Image.Image) or (isinstance(track, np.ndarray) and track.ndim < 4)
+    if not frames or bare or (isinstance(track, str | Path) and Path(track).is_file()):
         raise ValueError(f"Track {number} is empty or a bare image. Expected a list of images, or a folder.")
     return frames

@@ -9,8 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from reid_zoo.data.boxes import Colour
-from reid_zoo.data.images import Size
+from reid_zoo.data.images import Colour, Size
 from reid_zoo.files import StrPath
 from reid_zoo.networks.base import IMAGENET_MEAN, IMAGENET_STD
 from reid_zoo.networks.reid import ReIDModel

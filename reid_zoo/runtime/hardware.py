@@ -15,6 +15,10 @@ PRECISIONS = {
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
 
 
+if hasattr(os, "register_at_fork"):  # OpenMP's threads do not survive a fork, and a child would wait for them for ever
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
+
 def choose_device(device: str | torch.device | None) -> torch.device:
     """The named device if it can be used; without a name, a CUDA GPU if there is one, else the CPU."""
     try:
@@ -37,6 +41,16 @@ def training_precision(accelerator: str) -> str:
     if accelerator in ("auto", "cpu") and torch.cpu._is_avx512_bf16_supported():
         return "bf16-mixed"
     return "32-true"
+
+
+def compile_mode(device: torch.device, accumulated_batches: int) -> str | None:
+    """CUDA graphs, unless gradients add up over batches: each replay would overwrite them."""
+    return "reduce-overhead" if device.type == "cuda" and accumulated_batches == 1 else None
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """For training. On Apple's GPUs, torch 2.11 and 2.12 give channels-last batch norm wrong gradients."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 def keep_freed_memory() -> None:

@@ -1,19 +1,18 @@
 """Known people, to search and to identify among."""
 
-import math
 import os
 import threading
-from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeGuard
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
-from reid_zoo.data.images import Images, as_list
-from reid_zoo.evaluation.calibration import threshold_among
+from reid_zoo.data.images import Colour, Images, as_list
+from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
 from reid_zoo.evaluation.ranking import Embeddings
 from reid_zoo.files import StrPath
 from reid_zoo.networks.base import ZooModel
@@ -22,10 +21,13 @@ from reid_zoo.networks.reid import Cameras, ReIDModel, one_each
 from reid_zoo.search import gallery_file
 from reid_zoo.search.gallery_file import Entry, Saved
 from reid_zoo.search.index import QUERIES_AT_ONCE, Index
+from reid_zoo.search.rule import Rule, coherence_of, distinct_views
 from reid_zoo.zoo.loading import model_with
 
 UNKNOWN = "unknown"
-RIVALS = 64  # so many of the nearest entries are searched for the nearest other name
+SPARE = 32  # more of the nearest entries than were asked for, among which there is usually another name
+
+Ranking = list[tuple[float, int]]  # distances and rows, nearest first
 
 
 class Match(NamedTuple):
@@ -33,14 +35,16 @@ class Match(NamedTuple):
     distance: float
     source: str | None  # the entry's file, if it came from one; of a track, its middle frame
     accepted: bool  # whether it is near enough to count as the same person
+    cutoff: float | None = None  # the distance that it had to stay under; None if the model has no threshold
+    camera: str | None = None  # the entry's
 
 
 class Gallery:
     """Embeddings under names.
 
     Wherever a method takes `images`, it takes what `embed` does, or float embeddings (N, D) of the same model. With
-    `track`, they are the frames of one track and count as one. An adapted model is told `camera`, or else the camera
-    whose folder a file is in.
+    `track`, they are the frames of one track and count as one. An adapted model is told `camera`, or else finds it in a
+    folder of <camera>/.../<crops>.
     """
 
     def __init__(self, model: ZooModel) -> None:
@@ -50,20 +54,21 @@ class Gallery:
         self._identity = identity_of(self.model)
         self._index = Index()
         self._entries: list[Entry] = []
-        self._counts: Counter[str] = Counter()  # of each name's entries
-        self._lock = threading.RLock()  # over the three above; embedding needs none
+        self._rows: dict[str, list[int]] = {}  # of each name's entries
+        self._views: dict[str, float] = {}  # `distinct_views` of the names that have come up since the last change
+        self._lock = threading.RLock()  # over the four above; embedding needs none
 
     def __len__(self) -> int:
         """The number of crops and tracks."""
         return len(self._entries)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._counts
+        return name in self._rows
 
     @property
     def names(self) -> list[str]:
         with self._lock:
-            return list(self._counts)
+            return list(self._rows)
 
     def add(
         self,
@@ -71,6 +76,7 @@ class Gallery:
         images: Images,
         *,
         camera: Cameras = None,
+        color: Colour = "rgb",
         track: bool = False,
         progress: bool = False,
     ) -> None:
@@ -78,7 +84,7 @@ class Gallery:
         given = [name] if isinstance(name, str) or not isinstance(name, Sequence | np.ndarray) else list(name)
         if not all(isinstance(one, str) and one and one != UNKNOWN for one in given):
             raise ValueError(f"A name must be a string, and neither empty nor {UNKNOWN!r}. The name comes first.")
-        rows, entries = self._embedded(images, camera, track, progress)
+        rows, entries = self._embedded(images, camera, color, track, progress)
         names = given * len(rows) if isinstance(name, str) else given
         if not len(rows) or len(names) != len(rows):
             raise ValueError(f"Expected some images, with one name or one each; got {len(rows)} and {len(given)}.")
@@ -95,30 +101,53 @@ class Gallery:
                 raise KeyError(f"The gallery has no {name!r}{f' from {path}' if path else ''}.")
             self._index.keep(torch.tensor(kept))
             self._entries = list(compress(self._entries, kept))
-            self._counts -= Counter({name: removed})
+            self._rows = {}
+            self._note_rows(0)
+            self._views.pop(name, None)
         return removed
 
     def search(
-        self, images: Images, k: int = 10, *, camera: Cameras = None, track: bool = False, progress: bool = False
+        self,
+        images: Images,
+        k: int = 10,
+        *,
+        camera: Cameras = None,
+        color: Colour = "rgb",
+        track: bool = False,
+        false_accepts: float = FALSE_ACCEPTS,
+        progress: bool = False,
     ) -> list[list[Match]]:
-        """For each query, its `k` nearest entries, nearest first. The zeros of an empty box match nothing."""
+        """For each query, its `k` nearest entries, nearest first. The zeros of an empty box give none.
+
+        `false_accepts` is the share of strangers that may be accepted as anybody. Crops that show nobody never are.
+        """
         if k < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
-        queries = self._embedded(images, camera, track, progress)[0]
+        queries, about = self._embedded(images, camera, color, track, progress)
+        told = _are_embeddings(images)  # whoever made them knew the cameras
+        rules = [Rule.of(self.model, false_accepts, told or query.camera is not None) for query in about]
         with self._lock:
-            if not len(self) or not len(queries):
+            if not len(self):
                 return [[] for _ in queries]
-            distances, rows = (part.tolist() for part in self._nearest(queries, min(max(k, RIVALS), len(self))))
-            found = zip(queries.any(dim=1), distances, rows, strict=True)
-            return [self._matches(*nearest)[:k] if shown else [] for shown, *nearest in found]
+            return [
+                self._matches(*each, k) for each in zip(queries, about, rules, self._ranked(queries, k), strict=True)
+            ]
 
-    def identify(self, images: Images, *, camera: Cameras = None, track: bool = False) -> list[str]:
+    def identify(
+        self,
+        images: Images,
+        *,
+        camera: Cameras = None,
+        color: Colour = "rgb",
+        track: bool = False,
+        false_accepts: float = FALSE_ACCEPTS,
+    ) -> list[str]:
         """For each query, the name of its nearest entry if that is accepted, and otherwise "unknown"."""
         if self.model.threshold is None:
             raise ValueError(
                 "The model has no threshold, so it ranks but cannot identify. `reid-zoo calibrate` sets one."
             )
-        results = self.search(images, 1, camera=camera, track=track)
+        results = self.search(images, 1, camera=camera, color=color, track=track, false_accepts=false_accepts)
         return [found[0].name if found and found[0].accepted else UNKNOWN for found in results]
 
     def save(self, file: StrPath, *, overwrite: bool = False) -> Path:
@@ -166,56 +195,97 @@ class Gallery:
             )
         rebuilt, entries = type(self)(model), list(compress(entries, whole))
         model, files = rebuilt.model, [[str(file) for file in entry.frames or [entry.source]] for entry in entries]
-        by_folder = model.cameras_in([track[0] for track in files])
+        firsts = [track[0] for track in files]
+        by_folder = model.cameras_in(os.path.commonpath(list(map(os.path.dirname, firsts)) or [""]), firsts)
         cameras = [
             e.camera if e.camera in model.cameras else other for e, other in zip(entries, by_folder, strict=True)
         ]
-        rebuilt._extend(model.embed_tracks(files, camera=cameras, progress=progress), entries)
+        each = [camera for camera, track in zip(cameras, files, strict=True) for _ in track]
+        frames = model.embed([file for track in files for file in track], camera=each, progress=progress)
+        for entry, camera, rows in zip(entries, cameras, frames.split(list(map(len, files))), strict=False):
+            moved = entry._replace(camera=camera or entry.camera, coherence=coherence_of(model, rows))
+            rebuilt._extend(model.pool(rows)[None] if entry.frames else rows, [moved])
         return rebuilt
 
     def _extend(self, rows: torch.Tensor, entries: list[Entry]) -> None:
         with self._lock:
             self._index.add(rows)
             self._entries += entries
-            self._counts.update(entry.name for entry in entries)
+            self._note_rows(len(self) - len(entries))
+            for entry in entries:
+                self._views.pop(entry.name, None)
 
-    def _matches(self, distances: list[float], rows: list[int]) -> list[Match]:
-        names, limit = [self._entries[row].name for row in rows], -math.inf
-        if self.model.threshold is not None:
-            rival = next((d for d, name in zip(distances, names, strict=True) if name != names[0]), distances[-1])
-            limit = threshold_among(
-                len(self), self.model.threshold, self.model.record.calibration.get("slope", 0), rival
-            )
-        return [
-            Match(name, d, self._entries[row].source, d < limit)
-            for name, d, row in zip(names, distances, rows, strict=True)
-        ]
+    def _note_rows(self, start: int) -> None:
+        for row in range(start, len(self)):
+            self._rows.setdefault(self._entries[row].name, []).append(row)
+
+    def _ranked(self, queries: torch.Tensor, k: int) -> list[Ranking]:
+        """Far enough down to reach another name than the first, if there is one."""
+        depth = min(len(self), k + SPARE)
+        rankings = self._nearest(queries, depth) if len(queries) else []
+        for number, ranking in enumerate(rankings):
+            names = {self._entries[row].name for _, row in ranking}
+            if len(names) == 1 < len(self._rows):
+                rankings[number] = self._nearest(queries[[number]], len(self._rows[names.pop()]) + 1)[0]
+        return rankings
+
+    def _matches(self, query: torch.Tensor, about: Entry, rule: Rule | None, ranking: Ranking, k: int) -> list[Match]:
+        if not query.any():
+            return []
+        entries = [self._entries[row] for _, row in ranking]
+        rival = next((d for (d, _), entry in zip(ranking, entries, strict=True) if entry.name != entries[0].name), 0)
+        nobody = self.model.shows_nobody(torch.cat([query[None], self._index.rows([row for _, row in ranking[:k]])]))
+        matches = []
+        for (distance, _), entry, empty in zip(ranking, entries, (nobody[0] | nobody[1:]).tolist(), strict=False):
+            cutoff = None
+            if rule is not None:
+                chances = len(self._rows) * self._distinct_views(entry.name)
+                cutoff = 0.0 if empty else rule.cutoff(chances, rival, about.coherence * entry.coherence)
+            accepted = cutoff is not None and distance < cutoff
+            matches.append(Match(entry.name, distance, entry.source, accepted, cutoff, entry.camera))
+        return matches
+
+    def _distinct_views(self, name: str) -> float:
+        if len(self._rows[name]) == 1:
+            return 1
+        if name not in self._views:
+            rows = self._index.rows(self._rows[name])
+            self._views[name] = distinct_views(len(rows), F.normalize(rows).sum(dim=0))
+        return self._views[name]
 
     def _embedded(
-        self, images: Images, camera: Cameras, track: bool, progress: bool
+        self, images: Images, camera: Cameras, color: Colour, track: bool, progress: bool
     ) -> tuple[torch.Tensor, list[Entry]]:
         """The rows, and for each an entry that has no name yet."""
-        if isinstance(images, Embeddings) and images.ndim == 2 and "float" in str(images.dtype):
+        if _are_embeddings(images):
             rows = self.model.checked(images).detach().cpu()
             if not torch.linalg.vector_norm(rows, dim=1).isfinite().all():
                 raise ValueError("The embeddings hold NaN or infinite values.")
             sources: list[str | None] = [None] * len(rows)
             cameras = one_each(camera, len(rows))
         else:
-            crops = as_list(images)
-            cameras = one_each(camera or self.model.cameras_in(crops), len(crops))
-            rows = self.model.embed(crops, camera=cameras, progress=progress)
+            crops = as_list(images, color)
+            cameras = one_each(camera or self.model.cameras_in(images, crops), len(crops))
+            rows = self.model.embed(crops, camera=cameras if self.model.cameras else None, progress=progress)
             sources = [_source(crop) if isinstance(crop, str | os.PathLike) else None for crop in crops]
         if track and len(rows):
-            return self.model.pool(rows)[None], [Entry("", sources[len(rows) // 2], cameras[0], sources)]
+            return self.model.pool(rows)[None], [
+                Entry("", sources[len(rows) // 2], cameras[0], sources, coherence_of(self.model, rows))
+            ]
         return rows, [Entry("", source, camera) for source, camera in zip(sources, cameras, strict=True)]
 
-    def _nearest(self, queries: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+    def _nearest(self, queries: torch.Tensor, k: int) -> list[Ranking]:
         if self.model.own_distance is None:
-            return self._index.nearest(queries, k)
-        rows = torch.cat([block.rows for block in self._index.blocks])
-        found = [self.model.distance(part, rows).topk(k, largest=False) for part in queries.split(QUERIES_AT_ONCE)]
-        return torch.cat([part.values for part in found]), torch.cat([part.indices for part in found])
+            distances, rows = self._index.nearest(queries, k)
+        else:
+            items = torch.cat([block.rows for block in self._index.blocks])
+            found = [self.model.distance(part, items).topk(k, largest=False) for part in queries.split(QUERIES_AT_ONCE)]
+            distances, rows = torch.cat([part.values for part in found]), torch.cat([part.indices for part in found])
+        return [list(zip(*pair, strict=True)) for pair in zip(distances.tolist(), rows.tolist(), strict=True)]
+
+
+def _are_embeddings(images: object) -> TypeGuard[Embeddings]:
+    return isinstance(images, Embeddings) and images.ndim == 2 and "float" in str(images.dtype)
 
 
 def _source(path: StrPath) -> str:

@@ -20,6 +20,7 @@ class Entry(NamedTuple):
     source: str | None = None  # its file, if it came from one; of a track, the middle frame
     camera: str | None = None
     frames: Sequence[str | None] | None = None  # of a track, each frame's file
+    coherence: float = 1.0  # of a track's frames
 
 
 class Saved(NamedTuple):
@@ -29,7 +30,7 @@ class Saved(NamedTuple):
     blocks: list[torch.Tensor]
 
 
-COLUMNS = ("names", "sources", "cameras", "frames")  # the file has a list for each field of `Entry`
+COLUMNS = ("names", "sources", "cameras", "frames", "coherences")  # the file has a list for each field of `Entry`
 
 
 def write(saved: Saved, file: StrPath, overwrite: bool) -> Path:

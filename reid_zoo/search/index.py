@@ -1,5 +1,8 @@
 """Exact nearest neighbours among rows that come and go."""
 
+from bisect import bisect
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -32,6 +35,11 @@ class Index:
             if not part.all():
                 self.blocks[number] = _block(self.blocks[number].rows[part])
         self.blocks = [block for block in self.blocks if len(block.rows)]
+
+    def rows(self, numbers: Sequence[int]) -> torch.Tensor:
+        starts = list(accumulate((len(block.rows) for block in self.blocks), initial=0))
+        places = ((bisect(starts, number) - 1, number) for number in numbers)
+        return torch.stack([self.blocks[block].rows[number - starts[block]] for block, number in places])
 
     def nearest(self, queries: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
         """Euclidean distances and row numbers (Q, k), nearest first."""

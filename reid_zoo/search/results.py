@@ -24,11 +24,13 @@ def write_results(
     ]
     summary = f"Showing {len(rows)} of {len(queries)} queries against {len(gallery)} entries, nearest first. "
     if gallery.model.threshold is not None:
-        summary += "A green frame marks a crop near enough to count as the same person."
+        summary += "A green frame marks a crop under its cut-off, which is near enough to count as the same person."
     title = f"Search with {gallery.model.title}"
     write_page(file, "search.html", overwrite=overwrite, title=title, summary=summary, rows=rows)
 
 
 def _tile(match: Match) -> Tile:
-    note = f"{match.distance:.2f}{' ✓' * match.accepted}\n{os.path.basename(match.source or '')}"
+    cutoff = "" if match.cutoff is None else f"cut-off {match.cutoff:.2f}"
+    lines = f"{match.distance:.2f}{' ✓' * match.accepted}", cutoff, match.camera, os.path.basename(match.source or "")
+    note = "\n".join(filter(None, lines))
     return Tile(match.source, match.name, note, "accepted" * match.accepted)

@@ -14,4 +14,10 @@ def model_card(config: Mapping[str, Any], parameters: int, dimensions: int | Non
         keep_trailing_newline=True,
     )
     templates.filters["percent"] = lambda fraction: f"{100 * fraction:.1f}"
+    templates.filters["distinct"] = _distinct
     return templates.get_template("card.md.jinja").render(config, parameters=parameters, dimensions=dimensions)
+
+
+def _distinct(sets: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A set counts once, whether a stage used it alone or among others."""
+    return list({str(data | {"part_of": None}): data for data in sets}.values())

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import pickle
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,9 +62,21 @@ def read_config(folder: Path) -> dict[str, Any]:
 def lightning_state(file: Path) -> dict[str, Any]:
     """The contents of a `.ckpt` of this zoo. No pickled code is run."""
     try:
-        state = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, LookupError) as error:
+        with zipfile.ZipFile(file) as archive:
+            damaged = archive.testzip()
+        state = {} if damaged else torch.load(file, map_location="cpu", weights_only=True, mmap=True)
+    except (
+        zipfile.BadZipFile,
+        pickle.UnpicklingError,
+        RuntimeError,
+        EOFError,
+        OSError,
+        ValueError,
+        LookupError,
+    ) as error:
         raise ValueError(f"{file} is not a Lightning checkpoint (.ckpt), or it is damaged. {WRAP_HINT}") from error
+    if damaged:
+        raise ValueError(f"{file} fails its checksum: it is damaged.")
     checked_config(state.get(LIGHTNING_KEY) if isinstance(state, dict) else None, file)
     return dict(state)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import huggingface_hub as hf
 from huggingface_hub import errors
+from huggingface_hub.utils import validate_repo_id
 
 from reid_zoo.storage.layout import FILES, HUB_PREFIX
 
@@ -35,13 +36,15 @@ def upload(folder: Path, repository: str, name: str, *, private: bool, overwrite
             [hf.CommitOperationAdd(file, folder / file) for file in FILES],
             commit_message=f"Upload {name}",
         )
+        if found.private and not private:
+            api.update_repo_settings(repository, private=False)
     return f"{HUB_PREFIX}{repository}@{commit.oid}"
 
 
 def checked_repository(repository: str) -> str:
     if repository.count("/") != 1:
         raise ValueError(f"Expected a repository of the Hub as org/name; got {repository!r}.")
-    hf.utils.validate_repo_id(repository)
+    validate_repo_id(repository)
     return repository
 
 

@@ -58,6 +58,21 @@ class SavePredictions(Callback):
             print(f"Saved {len(embeddings)} embeddings in {self.file}", file=sys.stderr)
 
 
+class SayHowToResume(Callback):
+    """When `fit` is stopped by a signal."""
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.config = Path(trainer.log_dir or trainer.default_root_dir, "config.yaml")
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        stopped = isinstance(exception, SystemExit | KeyboardInterrupt)
+        if stopped and trainer.is_global_zero and hasattr(self, "config"):
+            latest = getattr(trainer.checkpoint_callback, "best_model_path", None) or trainer.ckpt_path
+            command = shlex.join(["reid-zoo", "fit", "--config", str(self.config), "--ckpt_path", str(latest)])
+            advice = f"To resume: {command}" if latest else "No epoch had been saved, so it must begin again."
+            print(f"The run was stopped before its end, and has left no model. {advice}", file=sys.stderr)
+
+
 class PushModel(Callback):
     """Uploads what `saver` has written. If that fails, the run still succeeds."""
 

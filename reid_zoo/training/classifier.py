@@ -74,6 +74,8 @@ class ClassifierModule(GradientModule):
         super().setup(stage)
         if stage == "fit" and self.objective.cal_weight and self.adversary is None and self.people:
             outfits = sorted({(s.person, s.outfit) for s in self.data.labelled}, key=repr)
+            if len(outfits) == self.people:
+                raise ValueError(f"cal_weight needs people in several labelled outfits, and {self.data.name} has none.")
             owners = torch.tensor(class_numbers([person for person, _ in outfits]))
             self.adversary = ClothesAdversary(self.model.neck_width, owners)
         if stage == "fit" and self.objective.proxy_weight and self.proxies is None and self.people:

@@ -11,6 +11,7 @@ from reid_zoo.data.module import run_seed
 from reid_zoo.data.samples import people_in
 from reid_zoo.networks.backbone import Backbone
 from reid_zoo.networks.base import ZooModel
+from reid_zoo.runtime.hardware import compile_mode, memory_format
 from reid_zoo.runtime.int8 import training as int8
 from reid_zoo.runtime.routes import Route, routed, unfuse_attention
 from reid_zoo.training.module import ReIDModule
@@ -52,6 +53,10 @@ class GradientModule(ReIDModule):
         """The weighted terms to add up, by name. `pixels` are the batch's images, augmented and normalised."""
         raise NotImplementedError
 
+    def timm_network(self) -> torch.nn.Module:
+        """The backbone as it was pretrained."""
+        return cast(torch.nn.Module, self.backbone.pretrained())
+
     def augmented(self, batch: TrainBatch) -> TrainBatch:
         if batch.unlabelled:  # new outfits would make labels untrue
             rows = slice(len(batch.labelled().images), len(batch.images) - batch.nobody)
@@ -84,9 +89,10 @@ class GradientModule(ReIDModule):
         loader = cast(TrainLoader, self.trainer.train_dataloader)
         loader.resume_at = self._batches_into_epoch()
         if self.optimization.rewind and self.pretrained:  # fetched now, so that the run cannot fail near its end
-            self.origin = [weight.detach() for weight in self.backbone.pretrained().parameters()]
+            self.origin = [weight.detach() for weight in self.timm_network().parameters()]
+        self.to(memory_format=memory_format(self.device))
         if self.optimization.compile:
-            mode = "reduce-overhead" if self.device.type == "cuda" else None  # CUDA graphs
+            mode = compile_mode(self.device, self.trainer.accumulate_grad_batches)
             self.routes = {self.backbone.network: torch.compile(self.backbone.network.forward_features, mode=mode)}
             if self.device.type == "cpu":
                 unfuse_attention(self.backbone)
@@ -109,8 +115,9 @@ class GradientModule(ReIDModule):
         # Seeded by the step, augmentation and dropout are the same whether or not the run was ever stopped.
         torch.manual_seed(hash((run_seed(), self.current_epoch, batch_idx, self.global_rank)))
         batch = self.augmented(batch)
+        pixels = self.model.normalise(batch.images).contiguous(memory_format=memory_format(self.device))
         with routed(self.routes):
-            losses = self.losses(self.model.normalise(batch.images), batch)
+            losses = self.losses(pixels, batch)
         total = torch.stack(list(losses.values())).sum()
         self.log_dict({f"train/{name}": value for name, value in losses.items()} | {"train/loss": total})
         self.log("train/epoch_loss", total, on_step=False, on_epoch=True, sync_dist=True, batch_size=1)

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import torch
 from lightning.pytorch import LightningModule
+from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.utilities import rank_zero_warn
 
 from reid_zoo.data.loaders import ImageBatch, Needs
@@ -16,6 +17,7 @@ from reid_zoo.networks.config import require_same_network, take_weights
 from reid_zoo.runtime.hardware import describe
 from reid_zoo.storage.checkpoint import LIGHTNING_KEY, checked_config
 from reid_zoo.storage.record import Record
+from reid_zoo.training.saving import AtomicCheckpoints
 from reid_zoo.zoo.loading import load
 
 STAGE = ("recipe", "seed", "precision", "hardware")  # what is kept of the runs that a model was started from
@@ -65,9 +67,15 @@ class ReIDModule(LightningModule):
         return {"labelled"}
 
     def setup(self, stage: str) -> None:
+        if type(self.trainer.strategy.checkpoint_io) is TorchCheckpointIO:
+            self.trainer.strategy.checkpoint_io = AtomicCheckpoints()
         for part in self.data.parts if stage == "fit" else ():
             if part.kind not in self.kinds_used():
                 raise ValueError(f"This recipe cannot learn from {part.name}{REMEDIES[part.kind]}")
+
+    def exactly(self) -> torch.autocast:
+        """Float32 whatever the Trainer's precision, for all that is scored, saved or solved."""
+        return torch.autocast(self.device.type, enabled=False)
 
     def initialise(self) -> None:
         """Give `model` its first weights, when neither a checkpoint nor `start_from` has."""
@@ -105,14 +113,15 @@ class ReIDModule(LightningModule):
         self._require_weights()
 
     def validation_step(self, batch: ImageBatch) -> None:
-        self.metric.update(self.model(batch.images), batch.rows)
+        self.metric.update(*self.predict_step(batch))
 
     def test_step(self, batch: ImageBatch) -> None:
         self.validation_step(batch)
 
     def predict_step(self, batch: ImageBatch) -> tuple[torch.Tensor, torch.Tensor]:
         """Embeddings, and their rows in the loader's paths."""
-        return self.model(batch.images).float(), batch.rows
+        with self.exactly():
+            return self.model(batch.images), batch.rows
 
     def on_validation_epoch_end(self) -> None:
         if not self.trainer.sanity_checking:

@@ -31,8 +31,9 @@ class OnePassModule(ReIDModule):
         """Set the model from the vectors of all `paths`, in order and on the CPU."""
         raise NotImplementedError
 
-    def configure_optimizers(self) -> None:
-        """There is none."""
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        """It learns nothing. Lightning saves no checkpoint without a step, and a gradient scaler needs gradients."""
+        return torch.optim.SGD([self.for_ddp], lr=0)
 
     def needs(self) -> Needs:
         paths = self.paths()
@@ -40,16 +41,21 @@ class OnePassModule(ReIDModule):
         return Needs(once=paths)
 
     def training_step(self, batch: ImageBatch) -> None:
-        with self.model.inference():
+        with self.exactly(), self.model.inference():
             self.collected.update(self.collect(batch.images), batch.rows)
         optimizer: Any = self.optimizers()
-        optimizer.step()  # only counts the step, without which Lightning saves no checkpoint
+        self.manual_backward(0 * self.for_ddp)
+        optimizer.step()
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         if batch_idx + 1 == len(self.trainer.train_dataloader or ()):
             self.conclude(self.collected.compute().cpu())
             self.collected.reset()
             self.concluded = self.trainer.should_stop = True
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        self.model.record.training["precision"] = "32-true"
 
     def on_validation_start(self) -> None:
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:

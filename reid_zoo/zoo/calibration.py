@@ -1,5 +1,6 @@
 """Giving a model its threshold, from labelled people that it was not trained on."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from reid_zoo.data.benchmarks.folder import OwnData
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.data.samples import Sample, class_numbers, grouped, samples_in
-from reid_zoo.evaluation.calibration import MAX_CROPS, calibrated, stranger_distances
+from reid_zoo.evaluation.calibration import MAX_CROPS, calibrated, typical_distance
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.zoo.evaluation import embedded
 
@@ -18,6 +19,7 @@ def calibrate(model: ReIDModel, *data: ReIDDataModule, progress: bool = False) -
 
     Of a benchmark only the training people count, never the test people; of your own data, everybody.
     """
+    model = model.embedder()
     model.require_fixed_distance()
     if not data:
         raise ValueError("Give the data to calibrate on.")
@@ -26,11 +28,14 @@ def calibrate(model: ReIDModel, *data: ReIDDataModule, progress: bool = False) -
         samples = _unseen_samples(model, one)
         embeddings = embedded(model, samples, progress)
         people = torch.tensor(class_numbers([sample.person for sample in samples]))
-        strangers = stranger_distances(model.distance(embeddings, embeddings), people)
-        found.append({"name": one.name, "people": len(people.unique()), **calibrated(strangers)._asdict()})
+        cameras = torch.tensor(class_numbers([sample.camera for sample in samples]))
+        distances = model.distance(embeddings, embeddings)
+        typical = typical_distance(distances, people, cameras) or typical_distance(distances, people, 0 * cameras)
+        found.append({"name": one.name, **calibrated(distances, people)._asdict(), "typical": typical})
     strictest = min(found, key=lambda entry: entry["threshold"])
     model.threshold = float(strictest["threshold"])
-    model.record.calibration = {"slope": strictest["slope"], "data": found}
+    kept = {key: value for key, value in model.record.calibration.items() if key in ("unadapted", "without_camera")}
+    model.record.calibration = kept | {"slope": strictest["slope"], "typical": strictest["typical"], "data": found}
     return model.threshold
 
 
@@ -39,7 +44,8 @@ def _unseen_samples(model: ReIDModel, data: ReIDDataModule) -> Sequence[Sample]:
     samples = {sample.path: sample for sample in (*own, *data.current.train)}.values()
     seen = {mark for record in model.record.trained_on for mark in record["fingerprints"].split()}
     people = grouped(samples, lambda sample: sample.person).values()
-    unseen = [sample for person in people if seen.isdisjoint(data.fingerprints(person)) for sample in person]
+    unseen = [person for person in people if seen.isdisjoint(data.fingerprints(person))]
     if not unseen:
         raise ValueError(f"The model was trained on all the people that {data.name} has for calibration.")
-    return unseen[:: 1 + len(unseen) // MAX_CROPS]
+    most = max(2, MAX_CROPS // len(unseen))  # of each person
+    return [sample for person in unseen[: MAX_CROPS // 2] for sample in person[:: math.ceil(len(person) / most)]]

@@ -32,12 +32,18 @@ class Benchmark(ReIDDataModule):
             raise self._missing("No folder was given, and REID_ZOO_DATA is not set")
         root = Path(self.root or Path(os.environ["REID_ZOO_DATA"], self.source)).expanduser()
         parts = Path(self.unpacks_to).parts
+        nearest = list(self.contents)  # what is missing from the folder that lacks least
         for base in (root / self.source, root):
             nested = (folder for start in range(len(parts)) for folder in sorted(base.glob("/".join(parts[start:]))))
-            for folder in (*nested, base):
-                if folder.is_dir() and all(any(folder.glob(entry)) for entry in self.contents):
+            for folder in filter(Path.is_dir, (*nested, base)):
+                if not (missing := [entry for entry in self.contents if not any(folder.glob(entry))]):
                     return folder
-        raise self._missing(f"It is not in {root}, or not whole")
+                nearest = min(nearest, missing, key=len)
+        if len(nearest) < len(self.contents):
+            raise self._missing(
+                f"{root} has no {' and no '.join(nearest)}. For pictures of your own, use --data folder"
+            )
+        raise self._missing(f"It is not in {root}")
 
     def parse(self, subfolder: str, pattern: str) -> list[Sample]:
         """Label each image by the groups of `pattern`, which is matched against its path below `subfolder`."""

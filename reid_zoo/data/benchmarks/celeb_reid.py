@@ -5,7 +5,7 @@ from reid_zoo.data.samples import Protocol, Sample, Split
 
 
 class CelebReID(Benchmark):
-    """Street photographs with no cameras and no outfit labels, so nothing is removed from a ranking."""
+    """Street photographs. As in its authors' code, the digit after the person counts as the camera."""
 
     name = "celeb-reid"
     homepage = "https://github.com/Huang-3/Celeb-reID"
@@ -19,4 +19,4 @@ class CelebReID(Benchmark):
 
     def _people(self, folder: str, side: str) -> list[Sample]:
         # A number need not mean the same person on both sides.
-        return [s._replace(person=f"{side}-{s.person}") for s in self.parse(folder, r"(?P<person>\d+)_")]
+        return [s._replace(person=f"{side}-{s.person}") for s in self.parse(folder, r"(?P<person>\d+)_(?P<camera>\d)")]

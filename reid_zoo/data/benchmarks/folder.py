@@ -1,11 +1,12 @@
 """The user's own images, labelled by their folders or by a table."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from reid_zoo.data.cameras import named_like_cameras
 from reid_zoo.data.images import find_images
 from reid_zoo.data.module import MIN_PEOPLE, ReIDDataModule
 from reid_zoo.data.samples import (
@@ -19,8 +20,20 @@ from reid_zoo.data.samples import (
     protocols_for,
     shuffled,
 )
-from reid_zoo.data.table import read_table
+from reid_zoo.data.table import SPLITS, read_table
 from reid_zoo.files import file_fingerprint, fingerprint
+
+SPLIT_FOLDERS = {
+    *SPLITS,
+    "val",
+    "valid",
+    "validation",
+    "training",
+    "testing",
+    "probe",
+    "bounding_box_train",
+    "bounding_box_test",
+}
 
 
 @dataclass(eq=False)
@@ -70,6 +83,15 @@ class OwnData(ReIDDataModule):
         test, train = partition(samples, candidates[:count])
         return Split(train, all_against_all(test))
 
+    def as_given(self, parts: Mapping[Any, Sequence[Sample]]) -> Split:
+        """Samples that the user has divided, by the names of `SPLITS`."""
+        train, test, query, gallery = (list(parts.get(part, [])) for part in SPLITS)
+        if bool(query) != bool(gallery) or (test and query):
+            raise ValueError(f"{self.location} must have either test, or both query and gallery.")
+        if both := set(people_in(train)) & set(people_in(test + query + gallery)):
+            raise ValueError(f"{self.location} puts {min(both)} among both the training and the test people.")
+        return Split(train, all_against_all(test) if test else protocols_for(query, gallery) if query else [])
+
 
 class PeopleFolders(OwnData):
     """root/<person>/[<camera>/[<track>/]]<image>"""
@@ -79,8 +101,19 @@ class PeopleFolders(OwnData):
 
     def list_splits(self) -> list[Split]:
         paths = find_images(self.location)
-        depth = len(self.location.parts)
-        folders = [Path(path).parts[depth:-1] for path in paths]
+        tops = {Path(path).parts[len(self.location.parts)] for path in paths}
+        if not (splits := {top for top in tops if top.casefold() in SPLIT_FOLDERS}):
+            return [self.divided(self._samples(self.location, paths))]
+        if others := {top for top in tops if top.casefold() not in SPLITS}:
+            raise ValueError(
+                f"{self.location} has {min(splits)}/, as if it were divided already, but also {min(others)}. Expected "
+                "only train, and test or both query and gallery. For Market-1501's layout, use --data market1501."
+            )
+        folders = {top.casefold(): self.location / top for top in tops}
+        return [self.as_given({part: self._samples(folder, find_images(folder)) for part, folder in folders.items()})]
+
+    def _samples(self, root: Path, paths: list[str]) -> list[Sample]:
+        folders = [Path(path).parts[len(root.parts) : -1] for path in paths]
         layout = next((levels for levels in self.layouts if len(levels) == len(folders[0])), None)
         for path, names in zip(paths, folders, strict=True):
             if layout is None or len(names) != len(layout):
@@ -89,7 +122,18 @@ class PeopleFolders(OwnData):
                 raise ValueError(f"{path} is {len(names)} folders deep{unlike}. Expected, throughout: {trees}.")
         labels = (dict(zip(layout or (), names, strict=True)) for names in folders)
         samples = [self._sample(path, given) for path, given in zip(paths, labels, strict=True)]
-        return [self.divided([sample for sample in samples if sample.person != JUNK])]
+        self._refuse_swapped_levels(samples)
+        return [sample for sample in samples if sample.person != JUNK]
+
+    def _refuse_swapped_levels(self, samples: list[Sample]) -> None:
+        """Read the wrong way round, a tree still gets a score."""
+        people, cameras = people_in(samples), {sample.camera for sample in samples if sample.camera}
+        if (named_like_cameras(people) or len(cameras) > len(people)) and not named_like_cameras(cameras):
+            raise ValueError(
+                f"Read as {self.name} data, {self.location} has {len(people)} people, such as {people[0]!r}, and "
+                f"{len(cameras)} cameras, so its levels seem swapped. --data folder reads "
+                "<person>/<camera>, and --data tracks <camera>/<person>. If it is right, call the cameras cam1, cam2..."
+            )
 
     def _sample(self, path: str, labels: dict[str, str]) -> Sample:
         return Sample(path, **labels)
@@ -112,11 +156,4 @@ class LabelTable(OwnData):
 
     def list_splits(self) -> list[Split]:
         parts = read_table(self.location)
-        if None in parts:
-            return [self.divided(parts[None])]
-        train, test, query, gallery = (parts.get(part, []) for part in ("train", "test", "query", "gallery"))
-        if bool(query) != bool(gallery) or (test and query):
-            raise ValueError(f"The split column of {self.location} must have either test, or both query and gallery.")
-        if both := set(people_in(train)) & set(people_in(test + query + gallery)):
-            raise ValueError(f"{self.location} puts {min(both)} among both the training and the test people.")
-        return [Split(train, all_against_all(test) if test else protocols_for(query, gallery) if query else [])]
+        return [self.divided(parts[None]) if None in parts else self.as_given(parts)]

@@ -1,7 +1,10 @@
 """MARS (Zheng et al., ECCV 2016)."""
 
+from collections.abc import Iterable
+
 from reid_zoo.data.benchmarks.base import Benchmark, read_matrix
-from reid_zoo.data.samples import JUNK, Protocol, Sample, Split
+from reid_zoo.data.samples import JUNK, Protocol, Sample, Split, people_in
+from reid_zoo.files import fingerprint
 
 INFO = ("train_name.txt", "test_name.txt", "tracks_train_info.mat", "tracks_test_info.mat", "query_IDX.mat")
 
@@ -11,7 +14,7 @@ class MARS(Benchmark):
 
     name = "mars"
     homepage = (
-        "https://zheng-lab.cecs.anu.edu.au/Project/project_mars.html "
+        "https://zheng-lab-anu.github.io/Project/project_mars.html "
         "(info/ is in https://github.com/liangzheng06/MARS-evaluation)"
     )
     terms = "Research only. Cite Zheng et al., ECCV 2016."
@@ -20,6 +23,13 @@ class MARS(Benchmark):
         **dict.fromkeys(("bbox_train", "bbox_test"), "/0001/0001C1T0001F001.jpg"),
         **{f"info/{file}": "" for file in INFO},
     }
+
+    def fingerprints(self, samples: Iterable[Sample]) -> set[str]:
+        """It was cut from Market-1501's videos and numbers people alike, but divides them in another way."""
+        people = people_in(samples)
+        return {
+            fingerprint(f"{source}/{person}".encode()) for source in (self.source, "market1501") for person in people
+        }
 
     def list_splits(self) -> list[Split]:
         train, test = self._tracks("train"), self._tracks("test")

@@ -45,6 +45,9 @@ class Mixed(ReIDDataModule):
                 )
         return self._joined([one.fitting for one in self.parts])
 
+    def summary(self) -> str:
+        return "\n".join(one.summary() for one in self.parts)
+
     def fingerprints(self, samples: Iterable[Sample]) -> set[str]:
         paths = {sample.path for sample in samples}
         held = ((one, (*one.current.train, *samples_in(one.current.protocols))) for one in self.parts)

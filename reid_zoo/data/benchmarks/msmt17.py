@@ -12,7 +12,7 @@ class MSMT17(Benchmark):
     """Version 1, or version 2 with its blurred faces. Training takes the official `train` and `val` lists together."""
 
     name = "msmt17"
-    homepage = "https://www.pkuvmc.com/dataset.html"
+    homepage = "its authors, on request; see https://www.pkuvmc.com/dataset.html"
     terms = "Academic research only, under an agreement signed with the authors. Cite Wei et al., CVPR 2018."
     unpacks_to = "MSMT17_V[12]"
     contents = {

@@ -13,7 +13,7 @@ class PRID2011(Benchmark):
 
     name = "prid2011"
     homepage = (
-        "https://www.tugraz.at/institute/icg/research/team-bischof/lrs/downloads/prid11 "
+        "https://www.tugraz.at/institute/icg/research/team-bischof/learning-recognition-surveillance/downloads/prid11 "
         f"({SPLITS} comes with iLIDS-VID)"
     )
     terms = "For research. Cite Hirzer et al., SCIA 2011."

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from reid_zoo.data.body import Body
-from reid_zoo.data.images import Images, Size, as_list
+from reid_zoo.data.images import Colour, Images, Size, as_list
 from reid_zoo.models.cvsl.fusion import Fusion, FusionKind
 from reid_zoo.models.cvsl.shape import ShapeBranch
 from reid_zoo.models.ide.network import IDE
@@ -84,9 +84,11 @@ class CVSL(NeckedModel):
     def encode(self, pixels: torch.Tensor) -> torch.Tensor:
         return self(pixels * self.pixel_std + self.pixel_mean)
 
-    def inspect(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> Parts:
+    def inspect(
+        self, images: Images, *, color: Colour = "rgb", batch_size: int = BATCH_SIZE, progress: bool = False
+    ) -> Parts:
         """What `embed` gives, beside each branch's own embedding and the fusion's weights."""
-        crops = as_list(images)
+        crops = as_list(images, color)
         widths = self.dimensions, self.appearance.dimensions, self.shape.dimensions, self.dimensions
         with self.inference():
             found = list(self.map_batches(self._parts, crops, batch_size, progress))

@@ -24,6 +24,7 @@ class ShapeBranch(nn.Module):
 
     dimensions = 2 * WIDTH
     bones: torch.Tensor
+    parents: torch.Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,11 +39,12 @@ class ShapeBranch(nn.Module):
         self.neck = batch_norm_neck(self.dimensions)
         bones = torch.zeros(JOINTS, JOINTS).index_put_(tuple(torch.tensor(BONES).T), torch.tensor(1.0))
         self.register_buffer("bones", bones + bones.T, persistent=False)
+        self.register_buffer("parents", torch.tensor(PARENTS), persistent=False)  # a list would wait for the GPU
 
     def forward(self, body: Body) -> torch.Tensor:
         """Centred features (N, dimensions)."""
         trust = ((body.confidence - IGNORED) / (TRUSTED - IGNORED)).clamp(0, 1)[..., None]
-        measures = self.standardise(_measures(body, trust).flatten(1)).unflatten(1, (JOINTS, INPUTS))
+        measures = self.standardise(_measures(body, trust, self.parents).flatten(1)).unflatten(1, (JOINTS, INPUTS))
         nodes = self.refine(torch.einsum("nji,jiw->njw", measures, self.lift) + self.joint_names)
         edges = self.bones * trust.transpose(1, 2) + torch.eye(JOINTS, device=trust.device)
         for norm, attention in zip(self.norms, self.attention, strict=True):
@@ -52,10 +54,10 @@ class ShapeBranch(nn.Module):
         return self.neck(self.project(pooled).float())
 
 
-def _measures(body: Body, trust: torch.Tensor) -> torch.Tensor:
+def _measures(body: Body, trust: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
     """For each joint: its place from the body's middle, its bone and that bone's length, its trust, and the yaw."""
     middle = (body.joints * trust).sum(dim=1, keepdim=True) / trust.sum(dim=1, keepdim=True).clamp(min=1e-3)
-    bone = (body.joints - body.joints[:, PARENTS]) * trust * trust[:, PARENTS]
+    bone = (body.joints - body.joints[:, parents]) * trust * trust[:, parents]
     length = (bone[..., :1].square() / 4 + bone[..., 1:].square()).sqrt()  # crops are twice as high as wide
     yaw = (body.yaw * (torch.pi / 180))[:, None, None].expand_as(trust)
     return torch.cat([(body.joints - middle) * trust, bone, length, trust, yaw.cos(), yaw.sin()], dim=2)

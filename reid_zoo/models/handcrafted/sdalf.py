@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from reid_zoo.data.images import Images, OneImage, Size, as_list, read_masks
+from reid_zoo.data.images import Colour, Images, OneImage, Size, as_list, in_rgb, read_masks
 from reid_zoo.descriptors import histograms, rhsp
 from reid_zoo.descriptors.axes import Axes, find_axes
 from reid_zoo.descriptors.colour import ColourSpace, converted, equalised
@@ -100,14 +100,15 @@ class SDALF(ReIDModel):
         images: Images,
         *,
         camera: Cameras = None,
+        color: Colour = "rgb",
         batch_size: int = BATCH_SIZE,
         progress: bool = False,
         masks: Iterable[OneImage | torch.Tensor] | None = None,
     ) -> torch.Tensor:
         """`masks` replace the pose network's: for each crop, a picture or an array (H, W), bright on the person."""
         if masks is None or camera is not None:  # which it refuses, as SDALF cannot be adapted
-            return super().embed(images, camera=camera, batch_size=batch_size, progress=progress)
-        crops, given = as_list(images), read_masks(masks, self.input_size)
+            return super().embed(images, camera=camera, color=color, batch_size=batch_size, progress=progress)
+        crops, given = as_list(images, color), read_masks(masks, self.input_size)
         if len(given) != len(crops):
             raise ValueError(f"Expected a mask for each of {len(crops)} crops; got {len(given)}.")
         batches = zip(self.batches(crops, batch_size, progress), given.split(batch_size), strict=False)
@@ -117,10 +118,13 @@ class SDALF(ReIDModel):
     def encode(self, pixels: torch.Tensor) -> torch.Tensor:
         return on_the_cpu(self._rows, pixels, self.pose.locate(255 * pixels).mask_at(self.input_size))
 
-    def picture(self, image: OneImage, mask: OneImage | torch.Tensor | None = None) -> Image.Image:
+    def picture(
+        self, image: OneImage, mask: OneImage | torch.Tensor | None = None, color: Colour = "rgb"
+    ) -> Image.Image:
         """The crop with its axes, beside its three descriptors."""
         from reid_zoo.models.handcrafted.sdalf_picture import drawn  # Matplotlib is slow to import
 
+        image = in_rgb(image, color)
         rgb = self.normalise(next(self.batches([image], 1)))[0].permute(1, 2, 0).cpu().numpy()
         given = (
             self.pose.bodies([image]).mask_at(self.input_size) if mask is None else read_masks([mask], self.input_size)

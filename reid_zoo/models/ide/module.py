@@ -12,11 +12,11 @@ from reid_zoo.data.images import Size
 from reid_zoo.data.loaders import TrainBatch
 from reid_zoo.data.samples import Kind
 from reid_zoo.models.ide.network import IDE
-from reid_zoo.networks.backbone import Pooling
+from reid_zoo.networks.backbone import Backbone, Pooling
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.training.classifier import CAL_START, ClassifierModule, Objective
-from reid_zoo.training.distillation import Imitation, Teacher, lend_weights
+from reid_zoo.training.distillation import Imitation, Teacher, keep_blocks, lend_weights
 from reid_zoo.training.losses import Loss
 from reid_zoo.training.optimization import Optimization
 from reid_zoo.zoo.loading import load_reid
@@ -117,18 +117,15 @@ class IDEModule(ClassifierModule):
             model.backbone.pooling,
             model.backbone.last_stride,
         )
-        if not (same and lend_weights(start, model.backbone, self.teacher_blocks)):
+        if not (same and self._borrow(start)):
             super().begin_with(start, source)
         ends = {name: t for name, t in start.state_dict().items() if not name.startswith("backbone.")}
         model.load_state_dict(ends, strict=False)
         self.knows_nobody = getattr(start, "marks_nobody", False)
 
     def kinds_used(self) -> set[Kind]:
-        kinds: dict[Kind, Any] = {
-            "labelled": True,
-            "unlabelled": self.given_teacher[0],
-            "nobody": self.model.marks_nobody,
-        }
+        taught = self.given_teacher[0] is not None
+        kinds: dict[Kind, bool] = {"labelled": True, "unlabelled": taught, "nobody": self.model.marks_nobody}
         return {kind for kind, used in kinds.items() if used}
 
     def setup(self, stage: str) -> None:
@@ -149,10 +146,15 @@ class IDEModule(ClassifierModule):
             self.model.record.note_teacher(self.teacher.model.title, self.teacher.model.record)
 
     def initialise(self) -> None:
-        if self.teacher is None or not lend_weights(self.teacher.model, self.backbone, self.teacher_blocks):
+        if self.teacher is None or not self._borrow(self.teacher.model):
             super().initialise()
-        elif self.optimization.rewind and self.teacher_blocks:
-            raise ValueError("rewind cannot be combined with teacher_blocks.")
+
+    def timm_network(self) -> torch.nn.Module:
+        if (numbers := self.model.record.training.get("blocks")) is None:
+            return super().timm_network()
+        network: torch.nn.Module = Backbone(self.backbone.name, self.backbone.input_size).pretrained()
+        keep_blocks(network, numbers)
+        return network
 
     def on_train_start(self) -> None:
         if self.teacher is not None and self.global_step == 0:
@@ -178,6 +180,12 @@ class IDEModule(ClassifierModule):
             logits = self.model.nobody(features)[:, 0].float()
             losses["nobody"] = F.softplus(logits[:people]).mean() + NOBODY_WEIGHT * F.softplus(-logits[people:]).mean()
         return losses
+
+    def _borrow(self, lender: ZooModel) -> bool:
+        numbers = lend_weights(lender, self.backbone, self.teacher_blocks)
+        if numbers is not None and self.backbone.depth is not None:
+            self.model.record.training["blocks"] = numbers
+        return numbers is not None
 
     @torch.no_grad()
     def _meet(self, teacher: Teacher) -> None:

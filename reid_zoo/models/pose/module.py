@@ -36,6 +36,7 @@ class PoseModule(GradientModule):
     """
 
     model: Pose
+    aspect: torch.Tensor
 
     def __init__(
         self,
@@ -49,6 +50,7 @@ class PoseModule(GradientModule):
     ) -> None:
         super().__init__(Pose(backbone, input_size), optimization, augmentation, pretrained, start_from)
         self.keypoints = keypoints
+        self.register_buffer("aspect", torch.tensor(ASPECT), persistent=False)
 
     def needs(self) -> Needs:
         body, estimator = self._labels([sample.path for sample in self.data.fitting.train])
@@ -70,7 +72,7 @@ class PoseModule(GradientModule):
         # A crop in which the teacher found nobody still shows somebody, so it teaches nothing.
         labelled = confidence.any(dim=1) | ~person
         confidence, mask = confidence * person[:, None], mask.where(person[:, None, None], 0)
-        aspect, weights = joints.new_tensor(ASPECT), confidence.sqrt()
+        aspect, weights = self.aspect, confidence.sqrt()
 
         offsets = (positions(logits.joints) - joints[:, :, None]) * aspect
         places = (-offsets.square().sum(dim=3) / (2 * JOINT_SPREAD**2)).softmax(dim=2)
@@ -83,11 +85,14 @@ class PoseModule(GradientModule):
         }
 
     def predict_step(self, batch: ImageBatch) -> tuple[torch.Tensor, torch.Tensor]:
-        return posture(self.model.locate(batch.images)), batch.rows
+        with self.exactly():
+            return posture(self.model.locate(batch.images)), batch.rows
 
     def validation_step(self, batch: ImageBatch) -> None:
-        found, taught = self.model.locate(batch.images), self.taught.rows(batch.rows.cpu()).to(self.device)
-        error = ((found.joints - taught.joints) * found.joints.new_tensor(ASPECT) / 2).norm(dim=2)
+        with self.exactly():
+            found = self.model.locate(batch.images)
+        taught = self.taught.rows(batch.rows.cpu()).to(self.device)
+        error = ((found.joints - taught.joints) * self.aspect / 2).norm(dim=2)
         agreement = {
             "joint_error": _weighted(error, taught.confidence),
             "viewpoint": _weighted((found.viewpoint == taught.viewpoint).float(), taught.yaw.isfinite()),

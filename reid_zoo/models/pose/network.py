@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from reid_zoo.data.body import JOINTS, MASK_SIZE, Body, in_pixels
-from reid_zoo.data.images import Images, Size, as_list, sizes_of
+from reid_zoo.data.images import Colour, Images, Size, as_list, sizes_of
 from reid_zoo.files import StrPath
 from reid_zoo.networks.backbone import Pyramid, timm_config
 from reid_zoo.networks.base import ZooModel
@@ -54,20 +54,26 @@ class Pose(ZooModel):
     def arguments(self) -> dict[str, Any]:
         return {"backbone": self.backbone.name}
 
-    def estimate(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> Body:
+    def estimate(
+        self, images: Images, *, color: Colour = "rgb", batch_size: int = BATCH_SIZE, progress: bool = False
+    ) -> Body:
         """Joints in each crop's own pixels. Masks have the crops' size if they share one, else `input_size`."""
-        crops = as_list(images)
+        crops = as_list(images, color)
         body, sizes = self.bodies(crops, batch_size=batch_size, progress=progress), sizes_of(crops)
         size = sizes[0].flip(0).tolist() if len(sizes.unique(dim=0)) == 1 else self.input_size
         return body._replace(joints=in_pixels(body.joints, sizes), mask=body.mask_at(size))
 
-    def bodies(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> Body:
+    def bodies(
+        self, images: Images, *, color: Colour = "rgb", batch_size: int = BATCH_SIZE, progress: bool = False
+    ) -> Body:
         """As `estimate`, in the units that the zoo computes with."""
         with self.inference():
-            return Body.joined(map(self.locate, self.batches(as_list(images), batch_size, progress)))
+            return Body.joined(map(self.locate, self.batches(as_list(images, color), batch_size, progress)))
 
-    def embed(self, images: Images, *, batch_size: int = BATCH_SIZE, progress: bool = False) -> torch.Tensor:
-        return self.embedder().embed(images, batch_size=batch_size, progress=progress)
+    def embed(
+        self, images: Images, *, color: Colour = "rgb", batch_size: int = BATCH_SIZE, progress: bool = False
+    ) -> torch.Tensor:
+        return self.embedder().embed(images, color=color, batch_size=batch_size, progress=progress)
 
     def embedder(self) -> "Posture":
         return Posture(self)

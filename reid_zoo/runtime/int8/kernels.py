@@ -1,6 +1,8 @@
 """What happens between two integer products. In PyTorch each step would be a pass of its own through memory."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numba
 import numpy as np
@@ -18,7 +20,13 @@ def _normal_distribution_terms() -> tuple[np.float32, ...]:
 TERMS = _normal_distribution_terms()
 HALF, TINY, ZERO = np.float32(0.5), np.float32(1e-20), np.float32(0)
 
-kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz", "arcp"}, error_model="numpy")
+
+def kernel(function: Callable[..., Any]) -> Any:
+    options: Any = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # there is nowhere to keep compiled code, as in a read-only container
+        return numba.njit(**options)(function)
 
 
 @kernel

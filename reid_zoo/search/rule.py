@@ -1,0 +1,57 @@
+"""The one rule that says "same person", for crops and for tracks."""
+
+import math
+from typing import NamedTuple, Self
+
+import torch
+
+from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
+from reid_zoo.networks.reid import ReIDModel
+
+FLOOR = 0.1  # of the threshold; a crop must always match itself
+
+
+class Rule(NamedTuple):
+    """Strangers' distances have an exponential tail: `threshold` passes 1%, and each `slope` less a tenth as many."""
+
+    threshold: float
+    slope: float
+    false_accepts: float
+
+    @classmethod
+    def of(cls, model: ReIDModel, false_accepts: float, cameras_known: bool = True) -> Self | None:
+        """None for a model with no threshold. An adapted model is stricter with crops whose camera it is not told."""
+        if not 0 < false_accepts < 1:
+            raise ValueError(f"false_accepts is a share between 0 and 1, such as 0.01; got {false_accepts}.")
+        if model.threshold is None:
+            return None
+        calibration = model.record.calibration
+        scale = 1 if cameras_known else calibration.get("without_camera", 1)
+        return cls(scale * model.threshold, scale * calibration.get("slope", 0), false_accepts)
+
+    def cutoff(self, chances: float = 1, rival: float = 0, coherence: float = 1) -> float:
+        """The distance under which a query is taken for its nearest name.
+
+        Args:
+            chances: How many a stranger has to come close: about the number of names.
+            rival: The distance of the nearest other name. To be far nearer than that is enough, since the nearest of
+                any number of strangers leads the next by a given margin equally seldom.
+            coherence: The product of the two sides' `coherence_of`. Tracks are judged by the mean cosine between their
+                crops, which strangers reach no more often than single crops do.
+        """
+        alone = self.threshold + self.slope * math.log10(self.false_accepts / FALSE_ACCEPTS)
+        by_size = alone - self.slope * math.log10(chances)
+        by_lead = min(alone, rival + self.slope * math.log10(self.false_accepts))
+        floor = FLOOR * self.threshold
+        return math.sqrt(max(floor**2, 2 - (2 - max(by_size, by_lead, floor) ** 2) / coherence))
+
+
+def coherence_of(model: ReIDModel, frames: torch.Tensor) -> float:
+    """The length of the mean of a track's embeddings (F, D): 1 if they are all alike, and less the more they vary."""
+    return max(0.1, float(frames.mean(dim=0).norm())) if model.adaptable and len(frames) > 1 else 1.0
+
+
+def distinct_views(count: int, total: torch.Tensor) -> float:
+    """How many chances a name's `count` entries give a stranger, by their sum (D,). Near-identical ones give one."""
+    alike = (float(total.square().sum()) - count) / (count * (count - 1))  # their mean cosine
+    return float(count ** (1 - min(1, max(0, alike))))
