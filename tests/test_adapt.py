@@ -1,4 +1,4 @@
-"""Adaptation without labels, and thresholds."""
+"""Adaptation without labels."""
 
 import json
 from itertools import product
@@ -7,12 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from PIL import Image
+from sklearn.cluster import AgglomerativeClustering
+from sklearn.metrics import adjusted_rand_score
 
 import reid_zoo
 from reid_zoo.adaptation.fitting import mutual_neighbours
+from reid_zoo.adaptation.linking import link
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
-from reid_zoo.evaluation.calibration import calibrated, threshold_among
 from reid_zoo.models.ide.network import IDE
 
 CASTS = {"door": (1, 0.6, 0.4), "hall": (0.4, 0.6, 1)}
@@ -80,16 +83,18 @@ def test_mutual_neighbours_choose_each_other():
 def test_the_commands_take_cameras_from_folders(cli, model, site):
     cli("adapt", site, "-m", model.save_pretrained("base"))
     adapted = reid_zoo.load("ide-adapted")
-    cli("embed", site / "hall", "-m", "ide-adapted")
-    np.testing.assert_allclose(np.load("embeddings.npz")["embeddings"], adapted.embed(site / "hall", camera="hall"))
+    cli("embed", site, "-m", "ide-adapted")
+    np.testing.assert_allclose(
+        np.load("embeddings.npz")["embeddings"][60:], adapted.embed(site / "hall", camera="hall")
+    )
     assert "door, hall" in cli("embed", site, "-m", "ide-adapted", "--camera=yard", "-o", "x.npz", fails=True).err
     assert "already exists" in cli("adapt", site, "-m", "base", fails=True).err
     assert "no camera's folder" in cli("adapt", site / "door", "-m", "base", "-o", "x", fails=True).err
-    assert "IDE and CVSL" in cli("adapt", site, "-m", "lomo", fails=True).err
+    assert "deep models" in cli("adapt", site, "-m", "lomo", fails=True).err
     with pytest.raises(ValueError, match="`adapt` makes one"):
         model.embed(site, camera="door")
     gallery = reid_zoo.Gallery(adapted)
-    gallery.add("ada", site / "door/100.png")
+    gallery.add("ada", site)
     assert gallery.search(adapted.embed(site / "door/100.png", camera="door"))[0][0].distance < 1e-4
 
 
@@ -100,27 +105,110 @@ def test_a_score_on_the_crops_adapted_to_is_transductive(cli, model, site):
     assert reid_zoo.evaluate(model.adapt(site), PeopleFolders("people"))["transductive"]
 
 
+class Colours(torch.nn.Module):
+    """Embeds a crop of `crowd` as the vector that it was painted from."""
+
+    def forward(self, pixels):
+        return pixels.flatten(1)
+
+
+@pytest.fixture
+def crowd():
+    """Paints person `p` in camera `c`: who they are, the camera's mark, and noise."""
+    rng = np.random.default_rng(0)
+    people, cameras = rng.normal(size=(200, 8, 8, 3)), 0.6 * rng.normal(size=(3, 8, 8, 3))
+    return lambda p, c: (128 + 20 * (people[p] + cameras[c] + rng.normal(size=(8, 8, 3)))).clip(0, 255).astype(np.uint8)
+
+
+SITES = {  # person, camera and folder of each crop
+    "one crop each": [(p, c, "") for p in range(35) for c in range(3)],
+    "broken tracks": [(p, c, f"{p}-{n // 3}") for p in range(35) for c in range(3) for n in range(9)],
+    "five regulars": [(p, c, "") for p in range(5) for c in range(3) for _ in range(40)],
+    "one camera": [(p, 0, "") for p in range(35) for _ in range(3)],
+    "two cameras nearly empty": [(p, 0, "") for p in range(35) for _ in range(3)]
+    + [(p, c, "") for p in range(3) for c in (1, 2)],
+    "one camera sees two people": [
+        (p, c, f"{p}") for p in range(35) for c in range(3) if c < 2 or p < 2 for _ in range(5)
+    ],
+    "nobody in common": [(p, p % 3, f"{p}") for p in range(36) for _ in range(5)],
+}
+
+
+@pytest.mark.parametrize("name", SITES)
+def test_no_site_ends_up_worse(name, crowd):
+    model = reid_zoo.wrap(Colours(), (8, 8), mean=(128 / 255,) * 3, std=(1,) * 3)
+    for person, camera, frame in product(range(100, 150), range(3), range(2)):
+        Path(f"labelled/{person}/{camera}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(crowd(person, camera)).save(f"labelled/{person}/{camera}/{frame}.png")
+    reid_zoo.calibrate(model, PeopleFolders("labelled"))
+    for number, (person, camera, track) in enumerate(SITES[name]):
+        Path(f"site/{camera}/{track}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(crowd(person, camera)).save(f"site/{camera}/{track}/{number}.png")
+    crops = [[crowd(person, camera) for person in range(40, 100) for _ in range(5)] for camera in range(3)]
+    ids, results = np.arange(300) // 5, []
+    for one in (model, model.adapt("site")):
+        rows = [one.embed(own, camera=str(c) if str(c) in one.cameras else None) for c, own in enumerate(crops)]
+        gallery, others = reid_zoo.Gallery(one), torch.cat([rows[0][:50], rows[1][:50]])
+        gallery.add(list(map(str, range(10))), rows[2][:50:5])
+        found = np.mean(np.array(gallery.identify(others)) == np.tile(ids[:50], 2).astype(str))
+        named = np.mean(np.array(gallery.identify(torch.cat([own[50:] for own in rows]))) != "unknown")
+        results.append(
+            (reid_zoo.score(rows[0], torch.cat(rows[1:]), query_ids=ids, gallery_ids=np.tile(ids, 2)).mAP, found, named)
+        )
+    before, after = results
+    assert (after[0] >= before[0] - 1e-3, after[1] >= before[1], after[2] <= 0.02) == (True,) * 3, results
+    assert (after[1] > before[1]) == (name not in ("five regulars", "one camera", "two cameras nearly empty")), results
+
+
+def test_folders_of_people_are_not_taken_for_cameras(cli):
+    for sample in Synthetic(people=8, frames=2).current.train:
+        if sample.outfit == "0":
+            Path("people", sample.person).mkdir(parents=True, exist_ok=True)
+            Path("people", sample.person, Path(sample.path).name).symlink_to(sample.path)
+    assert "shows mostly one person" in cli("adapt", "people", fails=True).err
+
+
+def test_cameras_come_from_one_level_and_tracks_are_kept_apart(cli, model, seen, site):
+    for name, number in (("door", "1"), ("hall", "2")):
+        (site / name).rename(site / number)
+    adapted = model.adapt(site)
+    assert "cameras" not in (adapted.save_pretrained("adapted") / "README.md").read_text().split("## Training")[0]
+    for camera, track, frame in product("12", "12", range(2)):
+        seen(int(camera + track), "door", f"2/found/{camera}/{track}/{frame}.png")
+    files = sorted(map(str, Path("2/found").glob("*/*/*")))
+    assert adapted.cameras_in("2/found", files) == list("11112222")
+    assert adapted.cameras_in(files[2], files[2:3]) == adapted.cameras_in("2", files[2:3]) == [None]
+    assert "Say which camera" in cli("embed", "2/found/1", "-m", "adapted", fails=True).err
+    printed = cli("search", files[2], "2/found", "-m", "adapted", "--camera", 1, "--json").out
+    matches = json.loads(printed)["queries"][0]["matches"]
+    assert (matches[0]["name"], matches[0]["camera"]) == ("1/2", "1")
+    assert sorted(match["name"] for match in matches) == ["1/1", "1/2", "2/1", "2/2"]
+
+
+def test_each_cameras_view_follows_a_new_threshold(model, site):
+    adapted = model.adapt(site)
+    adapted.for_camera("door")
+    adapted.threshold = 0.123
+    assert adapted.for_camera("door").threshold == 0.123
+
+
+def test_adapting_seeds_no_other_generator(model, site, monkeypatch):
+    monkeypatch.delattr(torch.cuda, "manual_seed_all")
+    state = torch.get_rng_state()
+    model.adapt(site)
+    assert torch.equal(state, torch.get_rng_state())
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_thresholds_hold_their_rate_among_many(seed):
+def test_linking_equals_average_linkage_and_respects_conflicts(seed):
     torch.manual_seed(seed)
-    found, fresh = calibrated(1.3 + 0.1 * torch.randn(100_000)), 1.3 + 0.1 * torch.randn(2000, 300)
-    assert (fresh < found.threshold).float().mean() == pytest.approx(0.01, abs=0.002)
-    assert (fresh.amin(dim=1) < threshold_among(300, found.threshold, found.slope)).float().mean() < 0.02
-    assert threshold_among(10**30, found.threshold, found.slope) > 0
-    with pytest.raises(ValueError, match="300 pairs"):
-        calibrated(torch.rand(100))
-
-
-def test_calibrate_uses_only_people_that_were_not_trained_on(cli, model, people_folder):
-    root = people_folder(people=20)
-    model.record.trained_on = [PeopleFolders(root, val_fraction=0, test_fraction=0.6).provenance()]
-    cli("calibrate", "-m", model.save_pretrained("base"), "--root", root)
-    config = json.loads(Path("ide-calibrated/config.json").read_text())
-    assert [(data["people"], data["pairs"]) for data in config["calibration"]["data"]] == [(12, 9 * 66)]
-    assert config["threshold"] > 0
-    data = Synthetic(people=16, frames=2)
-    reid_zoo.calibrate(model, data)
-    assert model.record.calibration["data"][0]["people"] == 8  # none of the test people
-    model.record.trained_on = [Synthetic(people=16, frames=2, val_fraction=0).provenance()]
-    with pytest.raises(ValueError, match="trained on all"):
-        reid_zoo.calibrate(model, data)
+    means = F.normalize(torch.randn(12, 16)[torch.randint(12, (300,))] + 0.5 * torch.randn(300, 16))
+    wanted = AgglomerativeClustering(None, metric="cosine", linkage="average", distance_threshold=0.45).fit_predict(
+        means
+    )
+    assert adjusted_rand_score(link(means, 0.55), wanted) > 0.98
+    times = torch.randint(60, (300,)).tolist()
+    people = link(means, 0.55, lambda a, b: bool({times[n] for n in a} & {times[n] for n in b}))
+    assert len(set(zip(people.tolist(), times, strict=True))) == 300
+    assert len(people.unique()) < 100
+    assert len(link(means[:0], 0.5)) == 0

@@ -1,5 +1,6 @@
 """Each benchmark's parser, on a generated tree in its layout."""
 
+import json
 from itertools import product
 from pathlib import Path
 
@@ -8,10 +9,11 @@ import pytest
 import scipy.io
 import torch
 
+import reid_zoo
 from reid_zoo.data.benchmarks import BENCHMARKS
 from reid_zoo.data.benchmarks.base import Benchmark
 from reid_zoo.data.images import read_image
-from reid_zoo.data.samples import paths_in, people_in
+from reid_zoo.data.samples import Protocol, Sample, paths_in, people_in
 from reid_zoo.evaluation.protocols import run_protocols, summarise
 
 PUBLISHED = [name for name, kind in BENCHMARKS.items() if issubclass(kind, Benchmark)]
@@ -124,9 +126,32 @@ def test_vc_clothes(touch):
     assert {s.camera for s in data.current.protocols[0].gallery} == {"3", "4"}
 
 
-def test_celeb_reid_has_no_junk_rule(touch):
-    root = touch(three_folders(("train", "query", "gallery"), "{p}_{c}_{n}.jpg", (1,)))
-    assert shapes(BENCHMARKS["celeb-reid"](root)) == [("general", 3, 3, 1)]
+def test_celeb_reid_takes_the_digit_after_the_person_as_the_camera(touch):
+    root = touch(three_folders(("train", "query", "gallery"), "{p}_{c}_{n}.jpg"))
+    assert shapes(data := BENCHMARKS["celeb-reid"](root)) == [("general", 6, 6, 1)]
+    assert {sample.camera for sample in data.current.protocols[0].query} == {"1", "2"}
+
+
+def test_own_pictures_in_markets_layout_are_not_market(cli, tiny, picture, tmp_path):
+    for seed, name in enumerate(MARKET):
+        picture(tmp_path / "own" / name, seed)
+    printed = cli("evaluate", "mini-market1501", "--data", "market1501", "--root", "own", "--json")
+    assert json.loads(printed.out)["data"] == "market-layout"
+    assert "6 training images of 3 people from 2 cameras" in printed.err
+    fit = ["fit", *tiny[:6], "--data", "market1501", "--data.root", "own", "--trainer.max_steps", 1]
+    cli(*fit)
+    assert "market1501" not in (tmp_path / "runs/ide-market-layout/version_0/model/README.md").read_text()
+    for file in tmp_path.glob("own/*/*_c2*"):
+        file.unlink()
+    assert "from one camera" in cli(*fit, fails=True).err
+    (tmp_path / "own/query").rename("elsewhere")
+    assert "has no query. For pictures of your own, use --data folder" in cli(*fit, fails=True).err
+
+
+def test_mars_shares_its_peoples_numbers_with_market():
+    trained_on, mars = reid_zoo.load("mini-market1501").record.trained_on, BENCHMARKS["mars"]()
+    seen, unseen = ([Protocol("general", [Sample("", person)], [])] for person in ("2", "1"))
+    assert [mars.shows_trained_people(protocols, trained_on) for protocols in (seen, unseen)] == [True, False]
 
 
 def test_prid2011_keeps_long_tracks_and_follows_the_official_splits(touch):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from hub_server import Hub
-from huggingface_hub import constants, hf_api
+from huggingface_hub import ModelCard, constants, hf_api
 
 import reid_zoo
 from reid_zoo.data.benchmarks import Synthetic
@@ -122,3 +122,25 @@ def test_fit_pushes_at_its_end_and_survives_a_failure(hub, cli, tiny):
         latest(hub, "org/run")["model.safetensors"]
         == Path("runs/ide-synthetic/version_0/model/model.safetensors").read_bytes()
     )
+
+
+def test_a_public_push_makes_a_private_repository_public(hub, cli, python):
+    environment = {
+        "HF_ENDPOINT": hub.url,
+        "HF_HUB_OFFLINE": "0",
+        "HF_HUB_DISABLE_XET": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+    }
+    python("-m", "reid_zoo", "push", "lomo", "org/lomo", **environment)  # a process that has not imported timm
+    assert hub.private["org/lomo"]
+    cli("push", "lomo", "org/lomo", "--public", "--overwrite")
+    assert not hub.private["org/lomo"]
+
+
+@pytest.mark.parametrize("name", ["mini-market1501", "lomo"])
+def test_cards_have_a_licence_and_a_model_index(name):
+    model = reid_zoo.load(name)
+    data = ModelCard.load(model.save_pretrained("saved") / "README.md").data
+    assert (data.license, data.model_name) == ("other", name)
+    found = [result.metric_value for result in data.eval_results if result.metric_type == "mAP"]
+    assert found == [round(100 * scores["mAP"], 1) for scores in model.record.scores]

@@ -25,10 +25,17 @@ def test_formats_look_as_in_a_viewer(tmp_path, picture, mode, name):
     assert np.abs(shown(path) - np.asarray(image.convert("RGB"))).mean() < 4
 
 
-def test_sixteen_bits_are_scaled(tmp_path, picture):
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+def test_sixteen_bit_files_are_scaled_by_the_bits_in_use(tmp_path, picture, bits):
     grey = np.asarray(picture().convert("L"))
-    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    Image.fromarray((grey / 255 * (2**bits - 1)).round().astype(np.uint16)).save(tmp_path / "deep.png")
     assert (shown(tmp_path / "deep.png") == grey[..., None]).all()
+
+
+def test_pictures_that_cannot_be_read_are_counted(touch, caplog):
+    assert len(find_images(touch(["ada/1.jpg", "grace/IMG_1.HEIC", "grace/IMG_2.HEIC"]))) == 1
+    assert "2 pictures" in caplog.text
+    assert "IMG_1.HEIC" in caplog.text
 
 
 def test_exif_rotation_is_applied_once(tmp_path, picture):

@@ -235,7 +235,9 @@ def test_shipped_models_were_trained_by_their_recipes(name):
 
     recipe = yaml.safe_load(recipes()[name].read_text())
     stated = {"model": recipe["model"]["init_args"], "data": recipe["data"]["init_args"], "trainer": recipe["trainer"]}
-    assert within(stated, reid_zoo.load(name).record.training["recipe"])
+    recorded = reid_zoo.load(name).record.training["recipe"]
+    assert within(stated, recorded)
+    assert all(stated["model"].get(part) == recorded["model"].get(part) for part in ("start_from", "teacher"))
 
 
 def test_inference_needs_no_lightning(python, model, tmp_path):

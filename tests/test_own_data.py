@@ -109,9 +109,51 @@ def test_bad_tables_name_the_cause(table, text, message):
     assert "labels.csv" in str(error.value)
 
 
-def test_another_encoding_is_refused(table):
-    with pytest.raises(ValueError, match="CSV UTF-8"):
-        read_table(table(CLEAN, "cp1252"))
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_excels_encodings(table, encoding):
+    clean = read_table(table(CLEAN))
+    assert read_table(table(CLEAN.replace(",", "\t").replace("\n", "\r\n"), encoding)) == clean
+
+
+@pytest.mark.parametrize("header", ["path,pid,camid", "File,person_id,camera_id", "image path,Person ID,cam"])
+def test_usual_column_names(table, header):
+    clean = read_table(table(CLEAN))
+    assert read_table(table(CLEAN.replace("path,person,camera", header))) == clean
+
+
+@pytest.mark.parametrize("notes", [['"tall man', *[""] * 7], ["coat", *['"'] * 7]])
+def test_a_lone_quote_never_swallows_rows(table, notes):
+    rows = [",".join([*row, note]) for row, note in zip(ROWS, notes, strict=True)]
+    with pytest.raises(ValueError, match=r'line [23]: a lone "'):
+        read_table(table("\n".join(["path,person,camera,note", *rows])))
+    rows = [",".join([*row, '"two\nlines"']) for row in ROWS]
+    assert len(read_table(table("\n".join(["path,person,camera,note", *rows])))[None]) == 8
+
+
+def test_junk_as_a_spreadsheet_spells_it(table):
+    assert len(read_table(table(CLEAN.replace("Zoë 0", "-1.0")))[None]) == 6
+
+
+def test_folders_that_are_divided_already(touch):
+    parts = {"train": "ab", "Query": "cd", "gallery": "cde"}
+    data = PeopleFolders(touch(f"{part}/{p}/{n}.jpg" for part, people in parts.items() for p in people for n in "12"))
+    (protocol,) = data.current.protocols
+    assert list(map(people_in, (data.current.train, protocol.query, protocol.gallery))) == [*map(list, parts.values())]
+    assert data.summary() == "folder has 4 training images of 2 people, and 10 test images of 3 people."
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "message"),
+    [
+        (PeopleFolders, "{c}/{p}/1.jpg", "swapped"),
+        (PeopleFolders, "cam_{c}/{p}.jpg", "swapped"),
+        (CameraFolders, "{p}/{c}/1.jpg", "swapped"),
+        (PeopleFolders, "bounding_box_train/{p}_{c}.jpg", "--data market1501"),
+    ],
+)
+def test_other_layouts_are_refused_by_name(touch, kind, name, message):
+    with pytest.raises(ValueError, match=message):
+        kind(touch(name.format(c=c, p=p) for c in ("door", "hall") for p in range(6))).list_splits()
 
 
 def test_a_table_with_its_own_split_and_outfits(table):

@@ -16,6 +16,7 @@ from reid_zoo import Gallery
 from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.data.samples import grouped, paths_in
 from reid_zoo.models.ide.network import IDE
+from reid_zoo.search.gallery import Match
 from reid_zoo.search.review import Review
 
 
@@ -60,7 +61,9 @@ def test_crops_tracks_and_sources(model, people_folder):
     gallery.add("zoë", root / "person 0")
     gallery.add("track", root / "person 1", track=True)
     assert (len(gallery), gallery.names) == (4, ["zoë", "track"])
-    assert gallery.search(root / "person 1", 1, track=True) == [[("track", 0, str(root / "person 1/1.png"), False)]]
+    assert gallery.search(root / "person 1", 1, track=True) == [
+        [Match("track", 0, str(root / "person 1/1.png"), False)]
+    ]
     assert gallery.remove("zoë", root / "person 0/2.png") == 1
     assert len(gallery.search(root / "person 0/2.png", 100)[0]) == 3
     with pytest.raises(KeyError, match="no 'ada'"):
@@ -96,7 +99,9 @@ def test_a_gallery_of_format_1_opens():
     identity = "311e0752db0881c0af1a4d35152cb6bc65dc1f44514cd7e340f12f09a5ae3fb3"
     about = {"gallery_format": "1", "model_name": "pose", "model": identity}
     safetensors.torch.save_file({"block0": torch.ones(1, 34), "entries": entries}, "old.gallery", about)
-    assert Gallery.load("old.gallery", reid_zoo.load("pose")).search(torch.ones(1, 34)) == [[("ada", 0, None, False)]]
+    assert Gallery.load("old.gallery", reid_zoo.load("pose")).search(torch.ones(1, 34)) == [
+        [Match("ada", 0, None, False)]
+    ]
 
 
 def test_a_sixth_person_is_unknown():
@@ -141,6 +146,34 @@ def test_boxes_stay_aligned(model, picture):
     for frame, bad, color in ((rgb, [[0, 0, 9, 9, 0.8]], "bgr"), (rgb / 255, boxes, "bgr"), (rgb, boxes, "hsv")):
         with pytest.raises(ValueError, match=r"Expected|must be"):
             model.embed_boxes(frame, bad, color)
+
+
+def test_other_box_formats_are_taken_or_named(model, picture):
+    frame = np.asarray(picture(size=(640, 480)))
+    wanted = model.embed_boxes(frame, [[300, 200, 360, 340]])
+    for form, box in (("xywh", [300, 200, 60, 140]), ("cxcywh", [330, 270, 60, 140])):
+        assert torch.equal(model.embed_boxes(frame, [box], format=form), wanted)
+    with pytest.warns(UserWarning, match='format="xywh"'):
+        model.embed_boxes(frame, [[300, 200, 60, 140]])
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        model.embed_boxes(frame, [[0.4, 0.4, 0.6, 1.01]])
+
+
+def test_bgr_and_grey_arrays_work_wherever_arrays_go_in(model, picture):
+    rgb, grey, gallery = np.asarray(picture()), picture().convert("L"), Gallery(model)
+    bgr, wanted = rgb[..., ::-1].copy(), model.embed(rgb)
+    torch.testing.assert_close(model.embed(bgr, color="bgr"), wanted)
+    torch.testing.assert_close(model.embed(torch.from_numpy(bgr).permute(2, 0, 1)[None], color="bgr"), wanted)
+    torch.testing.assert_close(model.embed_tracks([[bgr]], color="bgr"), wanted)
+    torch.testing.assert_close(model.embed(picture(), color="bgr"), wanted)  # it knows its own order
+    gallery.add("ada", bgr, color="bgr")
+    assert max(gallery.search(rgb)[0][0].distance, gallery.search(bgr, color="bgr")[0][0].distance) < 1e-5
+    cvsl, sdalf = reid_zoo.load("cvsl-market1501"), reid_zoo.load("sdalf")
+    for call in (cvsl.inspect, cvsl.pose.estimate, sdalf.embed):
+        torch.testing.assert_close(call(bgr, color="bgr"), call(rgb))
+    for array in (np.asarray(grey), np.asarray(grey)[..., None]):
+        torch.testing.assert_close(model.embed(array), model.embed(grey))
+        torch.testing.assert_close(model.embed_boxes(array, [[0, 0, 24, 48]]), model.embed(grey))
 
 
 def test_search_prints_matches_and_writes_a_page_in_which_names_are_text(cli, model, people_folder, picture):

@@ -1,3 +1,4 @@
+import copy
 import csv
 import json
 import random
@@ -15,6 +16,7 @@ import reid_zoo
 from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
 from reid_zoo.models.ide.module import IDEModule
+from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone
 from reid_zoo.runtime.hardware import training_precision
 from reid_zoo.training import gradient
@@ -152,10 +154,19 @@ def distinct_recipes():
 def test_every_recipe_takes_a_step(cli, name, people_folder):
     options = ["--data", "folder", "--data.root", people_folder(), "--data.images_per_person", 2]
     options += ["--trainer.enable_checkpointing", "false"]
+    recipe = yaml.safe_load(recipes()[name].read_text())["model"]["init_args"]
+    options += ["--model.optimization.compile", "false"]
+    if recipe.get("teacher") == "intel-0277":
+        options += ["--model.teacher", "lomo", "--model.marks_nobody", "false"]
+    if recipe.get("cal_weight"):
+        assert "several labelled outfits" in cli("fit", "--config", name, *options, fails=True).err
+        rows = [f"{path},{path.parent.name},{path.stem}" for path in Path("people").glob("*/*")]
+        Path("labels.csv").write_text("\n".join(["path,person,outfit", *rows]))
+        options += ["--data", "table", "--data.root", "labels.csv"]
     cli("fit", "--config", name, *options, "--model.pretrained", "false", "--trainer.max_steps", 1)
-    (config,) = Path("runs").glob("*/version_0/model/config.json")
+    (config,) = Path("runs").glob("*/*/model/config.json")
     method = yaml.safe_load(recipes()[name].read_text())["method"]
-    assert (json.loads(config.read_text())["name"], name.startswith(method)) == (f"{method}-folder", True)
+    assert (json.loads(config.read_text())["name"].rpartition("-")[0], name.startswith(method)) == (method, True)
 
 
 def test_fine_tuning_keeps_the_whole_history(cli, tiny, people_folder):
@@ -255,3 +266,24 @@ def test_rewinding_moves_the_backbone_back_once(monkeypatch):
     wanted = network.conv1[0].weight.detach().lerp(origin.conv1[0].weight.detach(), 0.25)
     quiet_trainer(max_steps=4).fit(module, Synthetic(people=16, frames=2, people_per_batch=2, val_fraction=0))
     torch.testing.assert_close(network.conv1[0].weight.detach(), wanted)
+
+
+def test_rewinding_blends_in_the_blocks_that_the_student_took(monkeypatch):
+    whole, origin = (IDE("test_vit.r160_in1k", (32, 16)) for _ in range(2))
+    monkeypatch.setattr(Backbone, "pretrained", lambda _: copy.deepcopy(origin.backbone.network))
+    monkeypatch.setattr(gradient, "STEPS_TO_SETTLE", 2)
+    options = {
+        "depth": 2,
+        "teacher": whole,
+        "teacher_blocks": [1, 4],
+        "optimization": Optimization(lr=1e-9, rewind=0.5),
+    }
+    module = IDEModule("test_vit.r160_in1k", (32, 16), **options)
+    quiet_trainer(max_steps=4).fit(module, Synthetic(people=16, frames=2, people_per_batch=2, val_fraction=0))
+    taken, pretrained = (model.backbone.network.blocks[4].mlp.fc1.weight for model in (whole, origin))
+    torch.testing.assert_close(module.backbone.network.blocks[1].mlp.fc1.weight, (taken + pretrained) / 2)
+
+
+def test_the_rate_can_be_held_and_cooled_down():
+    rates = [Optimization(warmup=0.1, cooldown=0.5).rate(time) for time in (0.05, 0.3, 0.75, 1)]
+    assert rates == pytest.approx([0.5, 1, 0.5, 0])
