@@ -64,7 +64,7 @@ def test_nothing_becomes_public_unasked(hub, cli, model):
 
 
 def test_the_namespace_is_asked_last_and_only_for_names(hub, cli, model):
-    model.record.name, model.record.trained_on = "ide-site", [Synthetic().provenance()]
+    model.record.name, model.record.trained_on = "ide-site", Synthetic().provenance()
     os.environ["REID_ZOO_HUB"] = "org"
     cli("push", model.save_pretrained("saved"))
     model.push_to_hub("org/cvsl-ltcc")

@@ -32,7 +32,7 @@ LAST = RUN / "checkpoints/last.ckpt"
 TINY = {"backbone": "test_resnet.r160_in1k", "input_size": (32, 16), "pretrained": False}
 METHODS = {
     "ide": lambda: IDEModule(**TINY, whitening=1, proxy_weight=1),
-    "distillation": lambda: IDEModule(**TINY, teacher="lomo"),
+    "distillation": lambda: IDEModule(**TINY, teacher="pose"),
     "cvsl": lambda: CVSLModule(**TINY, repaint=0.5),
     "pose": lambda: PoseModule(pretrained=False),
     "metric": lambda: MetricModule("pose", components=8),

@@ -209,7 +209,12 @@ def test_names():
         reid_zoo.load("ide-synthetic")
 
 
-@pytest.mark.parametrize("name", sorted(recipes()))
+def test_the_metric_for_mars_takes_no_features_that_saw_its_test_people():
+    with pytest.raises(FileNotFoundError, match=r"^ide-mars is a recipe with no weights"):
+        reid_zoo.load("ide-gmm-xqda-mars", pretrained=False)
+
+
+@pytest.mark.parametrize("name", sorted(recipes().keys() - {"ide-gmm-xqda-mars"}))
 def test_every_recipe_builds_offline(name, picture):
     model = reid_zoo.load(name, pretrained=False)
     assert 0 < model.embed(picture()).norm() < torch.inf

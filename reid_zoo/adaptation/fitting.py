@@ -21,7 +21,7 @@ from reid_zoo.storage.record import Record
 
 NORM_PIXELS = 2_400_000  # of the one batch that norm layers are fitted to: 200 crops of the default model
 ROUNDS = 2  # of pairing, each in the light of the last
-UNCALIBRATED_CUT = 0.5  # of the median distance, where no threshold says what one person is
+UNCALIBRATED_CUT = 0.5  # of the median distance between a camera's tracks, where no threshold says what one person is
 ONE_PERSON = 0.7  # if each folder's commonest person has this share of all tracks, the folders are no cameras
 STANDS_OUT = 2  # deviations above strangers' cosines, for two sightings to be paired
 
@@ -76,7 +76,7 @@ class Site:
         means, seen_by = group_means(self.embeddings, self.tracks), group_labels(self.cameras, self.tracks)
 
         self.calibrated = model.threshold is not None
-        loose = model.threshold or UNCALIBRATED_CUT * float(F.pdist(means[:MAX_CROPS]).nanmedian().nan_to_num())
+        loose = model.threshold or UNCALIBRATED_CUT * _median_within(means, seen_by)
         strict = loose - model.record.calibration.get("slope", 0)
         self.sightings = torch.zeros(len(means), dtype=torch.long)  # of each track
         for rows in filter(len, group_members(seen_by)):
@@ -170,6 +170,10 @@ def _move_threshold(model: Adapted, site: Site, by_camera: torch.Tensor, by_site
         model.threshold, slope, *_ = calibrated(distances[1], people)
         calibration |= {"slope": slope, "data": []}
     calibration["without_camera"] = min(1, untold / after)
+
+
+def _median_within(means: torch.Tensor, cameras: torch.Tensor) -> float:
+    return float(torch.cat([F.pdist(means[rows]) for rows in group_members(cameras)]).median().nan_to_num())
 
 
 def _cosine(distance: float) -> float:

@@ -26,7 +26,7 @@ def link(means: torch.Tensor, cut: float, conflict: Conflict | None = None) -> t
     owner = np.arange(len(means))
     # A group's nearest neighbours change as it grows, so they are sought anew until nothing more joins.
     while True:
-        groups = np.array(list(members))
+        groups = np.fromiter(members, int)
         queue = [(-score, groups[a], groups[b]) for score, a, b in _near_pairs(torch.from_numpy(centres[groups]), cut)]
         heapq.heapify(queue)
         while queue:

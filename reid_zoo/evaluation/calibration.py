@@ -41,6 +41,7 @@ def stranger_distances(distances: torch.Tensor, people: torch.Tensor) -> torch.T
 
 
 def typical_distance(distances: torch.Tensor, people: torch.Tensor, cameras: torch.Tensor) -> float | None:
-    """The median between strangers in one camera. It falls as cameras leave their mark on the embeddings."""
-    found = distances[((people[:, None] != people) & (cameras[:, None] == cameras)).triu()]
-    return float(found.median()) if len(found) else None
+    """Between strangers: halfway from the median of all to that within cameras, which supplies the closest."""
+    strangers = (people[:, None] != people).triu()
+    medians = [distances[pairs].median() for pairs in (strangers, strangers & (cameras[:, None] == cameras))]
+    return float(torch.stack(medians).nanmean()) if strangers.any() else None

@@ -239,8 +239,8 @@ class Gallery:
         for (distance, _), entry, empty in zip(ranking, entries, (nobody[0] | nobody[1:]).tolist(), strict=False):
             cutoff = None
             if rule is not None:
-                chances = len(self._rows) * self._distinct_views(entry.name)
-                cutoff = 0.0 if empty else rule.cutoff(chances, rival, about.coherence * entry.coherence)
+                among = len(self._rows), self._distinct_views(entry.name)
+                cutoff = 0.0 if empty else rule.cutoff(*among, rival, about.coherence * entry.coherence)
             accepted = cutoff is not None and distance < cutoff
             matches.append(Match(entry.name, distance, entry.source, accepted, cutoff, entry.camera))
         return matches

@@ -8,6 +8,7 @@ import torch
 from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
 from reid_zoo.networks.reid import ReIDModel
 
+BY_LEAD = 0.2  # of the false accepts; so many more come from queries that only lead their rival
 FLOOR = 0.1  # of the threshold; a crop must always match itself
 
 
@@ -29,19 +30,20 @@ class Rule(NamedTuple):
         scale = 1 if cameras_known else calibration.get("without_camera", 1)
         return cls(scale * model.threshold, scale * calibration.get("slope", 0), false_accepts)
 
-    def cutoff(self, chances: float = 1, rival: float = 0, coherence: float = 1) -> float:
+    def cutoff(self, names: int = 1, views: float = 1, rival: float = 0, coherence: float = 1) -> float:
         """The distance under which a query is taken for its nearest name.
 
         Args:
-            chances: How many a stranger has to come close: about the number of names.
+            names: How many there are. Each gives a stranger another chance to come close.
+            views: The `distinct_views` of the nearest, which do the same.
             rival: The distance of the nearest other name. To be far nearer than that is enough, since the nearest of
                 any number of strangers leads the next by a given margin equally seldom.
             coherence: The product of the two sides' `coherence_of`. Tracks are judged by the mean cosine between their
                 crops, which strangers reach no more often than single crops do.
         """
-        alone = self.threshold + self.slope * math.log10(self.false_accepts / FALSE_ACCEPTS)
-        by_size = alone - self.slope * math.log10(chances)
-        by_lead = min(alone, rival + self.slope * math.log10(self.false_accepts))
+        alone = self.threshold + self.slope * math.log10(self.false_accepts / FALSE_ACCEPTS / views)
+        by_size = alone - self.slope * math.log10(names)
+        by_lead = min(alone, rival + self.slope * math.log10(BY_LEAD * self.false_accepts))
         floor = FLOOR * self.threshold
         return math.sqrt(max(floor**2, 2 - (2 - max(by_size, by_lead, floor) ** 2) / coherence))
 
@@ -54,4 +56,4 @@ def coherence_of(model: ReIDModel, frames: torch.Tensor) -> float:
 def distinct_views(count: int, total: torch.Tensor) -> float:
     """How many chances a name's `count` entries give a stranger, by their sum (D,). Near-identical ones give one."""
     alike = (float(total.square().sum()) - count) / (count * (count - 1))  # their mean cosine
-    return float(count ** (1 - min(1, max(0, alike))))
+    return float(count ** min(1, 2 * max(0, 1 - alike)) ** 0.5)

@@ -31,6 +31,10 @@ class OnePassModule(ReIDModule):
         """Set the model from the vectors of all `paths`, in order and on the CPU."""
         raise NotImplementedError
 
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        self.model.requires_grad_(False)  # or DDP would wait for its gradients
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """It learns nothing. Lightning saves no checkpoint without a step, and a gradient scaler needs gradients."""
         return torch.optim.SGD([self.for_ddp], lr=0)

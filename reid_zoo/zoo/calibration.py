@@ -30,7 +30,7 @@ def calibrate(model: ReIDModel, *data: ReIDDataModule, progress: bool = False) -
         people = torch.tensor(class_numbers([sample.person for sample in samples]))
         cameras = torch.tensor(class_numbers([sample.camera for sample in samples]))
         distances = model.distance(embeddings, embeddings)
-        typical = typical_distance(distances, people, cameras) or typical_distance(distances, people, 0 * cameras)
+        typical = typical_distance(distances, people, cameras)
         found.append({"name": one.name, **calibrated(distances, people)._asdict(), "typical": typical})
     strictest = min(found, key=lambda entry: entry["threshold"])
     model.threshold = float(strictest["threshold"])

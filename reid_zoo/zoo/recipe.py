@@ -14,4 +14,10 @@ def module_of(recipe: Path) -> Any:
     section.get("init_args", {}).pop("start_from", None)
     parser = ArgumentParser(exit_on_error=False)
     parser.add_subclass_arguments(LightningModule, "model")
-    return parser.instantiate(parser.parse_object({"model": section})).model
+    try:
+        return parser.instantiate(parser.parse_object({"model": section})).model
+    except ValueError as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None:  # the parser buries it in a report, as of a model that has no weights yet
+            cause = cause.__cause__
+        raise cause from None
