@@ -9,7 +9,7 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[dev,onnx,wandb]'
+	$(BIN)/pip install --quiet --editable '.[dev,onnx,video,wandb]'
 	$(BIN)/pip install --quiet --no-deps openvino # without the package by which it reports to its maker
 	touch $@
 

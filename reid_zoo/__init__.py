@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from reid_zoo.training.losses import Loss as Loss
     from reid_zoo.training.module import ReIDModule as ReIDModule
     from reid_zoo.training.optimization import Optimization as Optimization
+    from reid_zoo.video.live import Tracker as Tracker
+    from reid_zoo.video.tracking import track as track
     from reid_zoo.zoo.calibration import calibrate as calibrate
     from reid_zoo.zoo.catalogue import list_models as list_models
     from reid_zoo.zoo.evaluation import evaluate as evaluate
@@ -42,6 +44,7 @@ _HOMES = {
     "Sample": "data.samples",
     "Scores": "evaluation.ranking",
     "Split": "data.samples",
+    "Tracker": "video.live",
     "calibrate": "zoo.calibration",
     "evaluate": "zoo.evaluation",
     "export": "deploy.export",
@@ -49,6 +52,7 @@ _HOMES = {
     "load": "zoo.loading",
     "register": "zoo.registry",
     "score": "evaluation.ranking",
+    "track": "video.tracking",
     "wrap": "networks.wrapped",
 }
 __all__ = list(_HOMES)

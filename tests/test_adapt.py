@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import reid_zoo
 from reid_zoo.adaptation.fitting import mutual_neighbours
-from reid_zoo.adaptation.linking import link
+from reid_zoo.adaptation.linking import Groups, link
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
 from reid_zoo.models.ide.network import IDE
 
@@ -208,7 +208,9 @@ def test_linking_equals_average_linkage_and_respects_conflicts(seed):
     )
     assert adjusted_rand_score(link(means, 0.55), wanted) > 0.98
     times = torch.randint(60, (300,)).tolist()
-    people = link(means, 0.55, lambda a, b: bool({times[n] for n in a} & {times[n] for n in b}))
+    groups = Groups(means.clone(), [(a, b) for a in range(300) for b in range(a) if times[a] == times[b]])
+    groups.link(list(range(300)), 0.55)
+    people = torch.from_numpy(groups.owner)
     assert len(set(zip(people.tolist(), times, strict=True))) == 300
     assert len(people.unique()) < 100
     assert len(link(means[:0], 0.5)) == 0

@@ -85,8 +85,8 @@ def test_the_four_extensions_run_from_another_folder(cli, files, python, monkeyp
             print(error)
         main(["test", "--config", "{run}/config.yaml", "--ckpt_path", "{run}/checkpoints/last.ckpt"])
     """
-    printed = python("-c", program)
-    assert ("--import FILE" in printed, "test/mAP" in printed) == (True, True)
+    assert "--import FILE" in python("-c", program)
+    assert "test/mAP" in Path("runs/cosface-synthetic/version_0/metrics.csv").read_text()
 
 
 def test_a_name_cannot_be_taken_twice():

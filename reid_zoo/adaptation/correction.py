@@ -14,9 +14,16 @@ def trust_in(people: int) -> float:
     return people**3 / (people**3 + HALF_TRUSTED**3) if people >= MIN_PEOPLE else 0.0
 
 
+def can_correct(cameras: torch.Tensor) -> bool:
+    """Given the camera of each person seen. With one good camera or none, there is no difference to learn."""
+    return int((cameras.bincount() >= MIN_PEOPLE).sum()) > 1
+
+
 def camera_centres(people: torch.Tensor, cameras: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
     """What to subtract for the whole site (D,) and for each of `count` cameras, from a row for each person in each."""
     groups = [people[cameras == camera] for camera in range(count)]
+    if not can_correct(cameras):
+        return torch.zeros(people.shape[1]), torch.zeros(count, people.shape[1])
     spread = sum(float((g - g.mean(dim=0)).square().sum()) for g in groups if len(g))
     variance = spread / max(1, len(people) - len(cameras.unique()))
 

@@ -7,7 +7,7 @@ from itertools import combinations, zip_longest
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.adaptation.correction import MIN_PEOPLE, camera_centres, played_down, trust_in
+from reid_zoo.adaptation.correction import MIN_PEOPLE, camera_centres, can_correct, played_down, trust_in
 from reid_zoo.adaptation.linking import link
 from reid_zoo.adaptation.network import Adapted, damped
 from reid_zoo.adaptation.norms import Moments, fit_norms, read_statistics, statistics_of, write_statistics
@@ -40,8 +40,7 @@ def adapt(model: ReIDModel, folder: StrPath, *, skip_unreadable: bool = False, p
     statistics = read_statistics(base).repeat(len(site.names), 1)
     centre, centres = torch.zeros(base.dimensions), torch.zeros(len(site.names), base.dimensions)
     pairs, differences, seen = 0, torch.empty(0, base.dimensions), site.embeddings
-    # With one good camera or none, there is no difference between cameras to learn.
-    if corrected := int((site.headcounts >= MIN_PEOPLE).sum()) > 1:
+    if corrected := can_correct(site.sighted_by):
         if statistics_of(base):
             statistics, seen = _fit_norms(base, site, progress)
         centre, centres = camera_centres(site.by_sighting(seen), site.sighted_by, len(site.names))

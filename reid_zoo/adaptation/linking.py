@@ -1,7 +1,7 @@
 """Grouping tracks into people."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -11,46 +11,80 @@ from reid_zoo.data.samples import numbered
 NEIGHBOURS = 12
 BLOCK_ELEMENTS = 2**24
 
-Conflict = Callable[[list[int], list[int]], bool]
+
+def link(means: torch.Tensor, cut: float) -> torch.Tensor:
+    """A person's number (N,) for each track, as `Groups.link` finds them."""
+    groups = Groups(means.clone())
+    groups.link(list(groups.members), cut)
+    return torch.tensor(numbered(groups.owner.tolist()), dtype=torch.long)
 
 
-def link(means: torch.Tensor, cut: float, conflict: Conflict | None = None) -> torch.Tensor:
-    """A person's number (N,) for each track, by average linkage among near neighbours. Memory grows only with N.
+class Groups:
+    """Tracks that are taken for one person. Each group goes by the number of one of its tracks.
 
     Args:
-        means: Of each track's embeddings (N, D). The product of two is the mean cosine between their crops.
-        cut: Two groups join while that is higher, on average over their tracks.
-        conflict: Given two groups' tracks, whether they must stay apart.
+        means: Of each track's embeddings (N, D). The product of two is the mean cosine between their crops. They are
+            changed in place.
+        apart: Pairs of tracks that are never one person.
+        weights: How much each track counts within its group.
     """
-    centres, members = means.numpy().copy(), {track: [track] for track in range(len(means))}
-    owner = np.arange(len(means))
-    # A group's nearest neighbours change as it grows, so they are sought anew until nothing more joins.
-    while True:
-        groups = np.fromiter(members, int)
-        queue = [(-score, groups[a], groups[b]) for score, a, b in _near_pairs(torch.from_numpy(centres[groups]), cut)]
-        heapq.heapify(queue)
-        while queue:
-            queued, *pair = heapq.heappop(queue)
-            a, b = sorted(owner[pair], key=lambda group: -len(members[group]))
-            if a == b or (score := float(centres[a] @ centres[b])) <= cut:
-                continue
-            if score < -queued - 1e-5:  # one of them has grown since
-                heapq.heappush(queue, (-score, a, b))
-            elif conflict is None or not conflict(members[a], members[b]):
-                centres[a] += (centres[b] - centres[a]) * len(members[b]) / (len(members[a]) + len(members[b]))
-                owner[members[b]] = a
-                members[a] += members.pop(b)
-        if len(members) == len(groups):
-            return torch.tensor(numbered(owner.tolist()), dtype=torch.long)
 
+    def __init__(
+        self, means: torch.Tensor, apart: Iterable[tuple[int, int]] = (), weights: torch.Tensor | None = None
+    ) -> None:
+        self.centres, self.owner = means.numpy(), np.arange(len(means))
+        self.weights = [1.0] * len(means) if weights is None else weights.tolist()
+        self.members = {track: [track] for track in range(len(means))}
+        self.enemies: list[set[int]] = [set() for _ in range(len(means))]
+        for a, b in apart:
+            self.enemies[a].add(b)
+            self.enemies[b].add(a)
 
-def _near_pairs(vectors: torch.Tensor, cut: float) -> Iterator[tuple[float, int, int]]:
-    step = max(1, BLOCK_ELEMENTS // max(1, len(vectors)))
-    for start in range(0, len(vectors), step):
-        products = vectors[start : start + step] @ vectors.T
-        products.diagonal(start).fill_(-torch.inf)
-        scores, others = products.topk(min(NEIGHBOURS, len(vectors)))
-        near = scores > cut
-        yield from zip(
-            scores[near].tolist(), (start + near.nonzero()[:, 0]).tolist(), others[near].tolist(), strict=True
-        )
+    def link(self, groups: list[int], cut: float) -> None:
+        """Join these groups by average linkage while their cosine is above `cut`. Memory grows only linearly."""
+        changed = groups
+        # A group's nearest neighbours change as it grows, so they are sought anew until nothing more joins.
+        while changed:
+            queue = list(self._near_pairs(changed, [group for group in groups if group in self.members], cut))
+            heapq.heapify(queue)
+            changed = []
+            while queue:
+                queued, *pair = heapq.heappop(queue)
+                a, b = self.owner[pair].tolist()
+                if a == b or b in self.enemies[a] or (score := float(self.centres[a] @ self.centres[b])) <= cut:
+                    continue
+                if score < -queued - 1e-5:  # one of them has grown since
+                    heapq.heappush(queue, (-score, a, b))
+                else:
+                    changed.append(self._join(a, b))
+            changed = sorted(self.members.keys() & changed)
+
+    def join_if_allowed(self, first: int, second: int) -> None:
+        """The groups of two tracks."""
+        a, b = self.owner[[first, second]].tolist()
+        if a != b and b not in self.enemies[a]:
+            self._join(a, b)
+
+    def _join(self, a: int, b: int) -> int:
+        a, b = sorted((a, b), key=lambda group: -len(self.members[group]))
+        self.weights[a] += self.weights[b]
+        self.centres[a] += (self.centres[b] - self.centres[a]) * (self.weights[b] / self.weights[a])
+        self.owner[self.members[b]] = a
+        self.members[a] += self.members.pop(b)
+        for enemy in self.enemies[b]:
+            self.enemies[enemy].remove(b)
+            self.enemies[enemy].add(a)
+        self.enemies[a] |= self.enemies[b]
+        self.enemies[b] = set()
+        return a
+
+    def _near_pairs(self, groups: list[int], among: list[int], cut: float) -> Iterator[tuple[float, int, int]]:
+        """The nearest others of each of `groups`, with their scores negated for a heap."""
+        alive = torch.tensor(among)
+        centres, step = torch.from_numpy(self.centres), max(1, BLOCK_ELEMENTS // len(alive))
+        others = centres if len(alive) == len(centres) else centres[alive]
+        for some in torch.tensor(groups).split(step):
+            scores, columns = (centres[some] @ others.T).topk(min(NEIGHBOURS + 1, len(alive)))
+            near = (scores > cut) & (alive[columns] != some[:, None])
+            firsts = some[:, None].expand_as(near)[near]
+            yield from zip((-scores[near]).tolist(), firsts.tolist(), alive[columns[near]].tolist(), strict=True)

@@ -6,8 +6,12 @@ import sys
 from pathlib import Path
 
 from reid_zoo.data.images import as_list, find_unreadable
-from reid_zoo.files import refuse_existing
+from reid_zoo.files import StrPath, refuse_existing
 from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.runtime.hardware import choose_device
+from reid_zoo.search.gallery import Gallery
+from reid_zoo.zoo.catalogue import DEFAULT_MODEL
+from reid_zoo.zoo.loading import load_reid
 
 
 def require_free(output: str, suffix: str, overwrite: bool) -> None:
@@ -38,6 +42,18 @@ def crops_and_cameras(
     if unknown := cameras.count(None):
         print(f"The camera of {unknown} crops is not known, so they get the whole site's correction.", file=sys.stderr)
     return paths, cameras
+
+
+def model_and_gallery(
+    model: str | None, gallery: StrPath | None, device: str | None, precision: str
+) -> tuple[ReIDModel, Gallery | None]:
+    """A saved gallery brings its own model, unless one is named."""
+    if gallery is not None and model is None:
+        known = Gallery.load(gallery)
+        known.model.to(choose_device(device)).set_precision(precision)
+        return known.model, known
+    network = load_reid(model or DEFAULT_MODEL, device=device, precision=precision)
+    return network, None if gallery is None else Gallery.load(gallery, network)
 
 
 def image_paths(sources: list[str], skip_unreadable: bool) -> list[str]:

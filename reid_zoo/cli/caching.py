@@ -4,7 +4,12 @@ import shutil
 
 from reid_zoo.files import cache_folder
 
-CONTENTS = ("decoded", "synthetic-*", ".partial-*")  # the folder itself may be one that other programs use too
+CONTENTS = (
+    "decoded",
+    "detections",
+    "synthetic-*",
+    ".partial-*",
+)  # the folder itself may be one that other programs use too
 
 
 def cache(clear: bool) -> None:
@@ -12,4 +17,6 @@ def cache(clear: bool) -> None:
     size = sum(file.stat().st_size for folder in folders for file in folder.rglob("*") if file.is_file())
     for folder in folders if clear else ():
         shutil.rmtree(folder)
-    print(f"{cache_folder()} {'is rid of' if clear else 'holds'} {size / 1e6:,.1f} MB of pictures and their keypoints.")
+    print(
+        f"{cache_folder()} {'is rid of' if clear else 'holds'} {size / 1e6:,.1f} MB of pictures, keypoints and boxes."
+    )

@@ -37,11 +37,26 @@ def parser() -> ArgumentParser:
         added.set_defaults(command=module if ":" in module else f"{module}:{name}")
         return added
 
-    for group in (_matching, _measuring, _sharing):
+    for group in (_tracking, _matching, _measuring, _sharing):
         group(command)
     for name, summary in TRAINING.items():
         commands.add_parser(name, help=summary)
     return root
+
+
+def _tracking(command: NewCommand) -> None:
+    track = command("track", "tracking", "Follow people through videos and across cameras.")
+    track.add_argument("videos", nargs="+", metavar="VIDEO", help="files or folders of frames, one a camera")
+    _add_output(track, "tracks", "a folder")
+    track.add_argument("--detections", nargs="+", metavar="FILE", help="your own boxes, a MOTChallenge file a video")
+    track.add_argument("--detector", metavar="HUB_ID", help="or a folder (default: facebook/detr-resnet-50)")
+    track.add_argument("--fps", type=float, default=5, help="frames a second to look at (default: %(default)s)")
+    track.add_argument("--frame-rate", type=float, help="of folders of frames (default: their seqinfo.ini's, or 25)")
+    track.add_argument("--gallery", metavar="FILE", help="a saved gallery, whose names people may get")
+    track.add_argument("--save-crops", action="store_true", help="also write crops, as `adapt` takes them")
+    track.add_argument("--save-videos", action="store_true", help="also write each video with its boxes drawn in")
+    track.add_argument("-m", "--model", help=f"{MODEL} (default: the gallery's, or {DEFAULT_MODEL})")
+    _add_device(track)
 
 
 def _matching(command: NewCommand) -> None:
@@ -168,9 +183,13 @@ def number(text: str) -> float:
         raise ValueError(text) from error
 
 
-def _add_reading(command: ArgumentParser) -> None:
+def _add_device(command: ArgumentParser) -> None:
     command.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     command.add_argument("--precision", default="auto", help="auto (default), float32, bfloat16, float16 or int8")
+
+
+def _add_reading(command: ArgumentParser) -> None:
+    _add_device(command)
     command.add_argument("--skip-unreadable", action="store_true", help="list bad images and go on")
 
 

@@ -4,17 +4,14 @@ import json
 import sys
 from pathlib import Path
 
-from reid_zoo.cli.arguments import crops_and_cameras, image_paths, require_free
+from reid_zoo.cli.arguments import crops_and_cameras, image_paths, model_and_gallery, require_free
 from reid_zoo.cli.tables import print_table
 from reid_zoo.data.cameras import cameras_below, named_like_cameras
 from reid_zoo.data.images import EXTENSIONS
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.progress import progress_bar
-from reid_zoo.runtime.hardware import choose_device
 from reid_zoo.search.gallery import UNKNOWN, Gallery, Match
 from reid_zoo.search.results import write_results
-from reid_zoo.zoo.catalogue import DEFAULT_MODEL
-from reid_zoo.zoo.loading import load_reid
 
 
 def search(
@@ -38,19 +35,13 @@ def search(
         require_free(save_gallery, "", overwrite)
     if top < 1:
         raise ValueError(f"--top must be at least 1, not {top}.")
-    image_paths([query], False)  # a mistyped path or camera fails before the gallery is embedded
     source = Path(gallery).expanduser()
     saved = source.is_file() and source.suffix.lower() not in EXTENSIONS
-    if saved and model is None:
-        known = Gallery.load(source)
-        known.model.to(choose_device(device)).set_precision(precision)
-    else:
-        network = load_reid(model or DEFAULT_MODEL, device=device, precision=precision)
-        network.for_camera(camera)
-        known = Gallery.load(source, network) if saved else _gallery(source, network, skip_unreadable)
+    network, known = model_and_gallery(model, source if saved else None, device, precision)
+    paths, cameras = crops_and_cameras([query], camera, network, skip_unreadable)
+    known = _gallery(source, network, skip_unreadable) if known is None else known
     if save_gallery:
         known.save(save_gallery, overwrite=overwrite)
-    paths, cameras = crops_and_cameras([query], camera, known.model, skip_unreadable)
     results = known.search(paths, top, camera=cameras, track=track, false_accepts=false_accepts, progress=True)
     queries = [paths[len(paths) // 2]] if track else paths
     write_results(output, known, queries, results, overwrite=overwrite)

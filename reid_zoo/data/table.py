@@ -59,6 +59,12 @@ def read_table(file: Path) -> dict[str | None, list[Sample]]:
     return dict(parts)
 
 
+def read_text(file: Path) -> str:
+    if not file.is_file():
+        raise FileNotFoundError(f"There is no file at {file}.")
+    return str(charset_normalizer.from_bytes(file.read_bytes(), cp_isolation=ENCODINGS, threshold=1).best())
+
+
 def _existing(folder: Path, written: str, where: str) -> str:
     path = os.path.normpath(folder / written.replace("\\", "/"))
     # macOS stores an accent apart from its letter; other systems join them.
@@ -91,9 +97,7 @@ def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _split_at_header(file: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    if file.is_dir():
-        raise ValueError(f"{file} is a folder. Expected a CSV file.")
-    text = str(charset_normalizer.from_bytes(file.read_bytes(), cp_isolation=ENCODINGS, threshold=1).best())
+    text = read_text(file)
     try:
         for delimiter in DELIMITERS:
             rows = _numbered(text, delimiter)

@@ -37,10 +37,15 @@ def choose_dtype(precision: str | torch.dtype, auto: torch.dtype) -> torch.dtype
 def training_precision(accelerator: str) -> str:
     """Lightning's name for mixed precision where the hardware computes it natively. Emulating it is slower."""
     if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
-        return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
-    if accelerator in ("auto", "cpu") and torch.cpu._is_avx512_bf16_supported():
-        return "bf16-mixed"
-    return "32-true"
+        return "bf16-mixed" if fast_half(torch.device("cuda")) else "16-mixed"
+    return "bf16-mixed" if accelerator in ("auto", "cpu") and fast_half(torch.device("cpu")) else "32-true"
+
+
+def fast_half(device: torch.device) -> bool:
+    """Whether it computes bfloat16 natively."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def compile_mode(device: torch.device, accumulated_batches: int) -> str | None:

@@ -163,17 +163,7 @@ class Gallery:
         A model that is given must have those weights. Its name and threshold may have changed.
         """
         saved = gallery_file.read(file := Path(file).expanduser())
-        if (found := model or model_with(saved.identity, saved.model_name)) is None:
-            raise FileNotFoundError(
-                f"{file} was built with a model ({saved.model_name}) that is not in the zoo. Load that model from its "
-                "folder and give it too, or put it there with `reid-zoo add`."
-            )
-        gallery = cls(found)
-        if gallery._identity != saved.identity:
-            raise ValueError(
-                f"{file} was built with another model ({saved.model_name}), so their embeddings cannot be compared. "
-                "Open it without naming a model; `Gallery.rebuild` then moves it to this one."
-            )
+        gallery = cls(model_for(saved, file, model))
         for block in saved.blocks:
             gallery._index.add(gallery.model.checked(block))
         gallery._extend(torch.empty(0, 0), saved.entries)
@@ -282,6 +272,23 @@ class Gallery:
             found = [self.model.distance(part, items).topk(k, largest=False) for part in queries.split(QUERIES_AT_ONCE)]
             distances, rows = torch.cat([part.values for part in found]), torch.cat([part.indices for part in found])
         return [list(zip(*pair, strict=True)) for pair in zip(distances.tolist(), rows.tolist(), strict=True)]
+
+
+def model_for(saved: Saved, file: Path, given: ZooModel | None) -> ZooModel:
+    """The one that built a saved gallery."""
+    if given is not None:
+        if identity_of(given) != saved.identity:
+            raise ValueError(
+                f"{file} was built with another model ({saved.model_name}), so their embeddings cannot be compared. "
+                "Open it without naming a model; `Gallery.rebuild` then moves it to this one."
+            )
+        return given
+    if (found := model_with(saved.identity, saved.model_name)) is None:
+        raise FileNotFoundError(
+            f"{file} was built with a model ({saved.model_name}) that is not in the zoo. Load that model from its "
+            "folder and give it too, or put it there with `reid-zoo add`."
+        )
+    return found
 
 
 def _are_embeddings(images: object) -> TypeGuard[Embeddings]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import safetensors
 import safetensors.torch
@@ -28,6 +28,7 @@ class Saved(NamedTuple):
     model_name: str
     entries: list[Entry]
     blocks: list[torch.Tensor]
+    tracker: dict[str, Any] | None = None  # what else a saved `Tracker` knows
 
 
 COLUMNS = ("names", "sources", "cameras", "frames", "coherences")  # the file has a list for each field of `Entry`
@@ -38,7 +39,9 @@ def write(saved: Saved, file: StrPath, overwrite: bool) -> Path:
         raise IsADirectoryError(f"{file} is a folder. A gallery is one file.")
     columns = {column: [entry[number] for entry in saved.entries] for number, column in enumerate(COLUMNS)}
     tensors = {f"block{number}": block for number, block in enumerate(saved.blocks)}
-    tensors["entries"] = torch.frombuffer(bytearray(json.dumps(columns).encode()), dtype=torch.uint8)
+    tensors["entries"] = torch.frombuffer(
+        bytearray(json.dumps(columns | {"tracker": saved.tracker}).encode()), dtype=torch.uint8
+    )
     about = {"gallery_format": str(FORMAT_VERSION), "model": saved.identity, "model_name": saved.model_name}
     with atomic(file, overwrite=overwrite) as draft:
         safetensors.torch.save_file(tensors, draft, about | {"sha256": _checksum(tensors)})
@@ -70,7 +73,7 @@ def _contents(about: dict[str, str], tensors: dict[str, torch.Tensor]) -> Saved:
         raise ValueError("names and embeddings differ in number.")
     if not all(torch.linalg.vector_norm(block, dim=1).all() for block in blocks):  # the first files had no checksum
         raise ValueError("an embedding is all zeros.")
-    return Saved(about["model"], about["model_name"], entries, blocks)
+    return Saved(about["model"], about["model_name"], entries, blocks, columns.get("tracker"))
 
 
 def _checksum(tensors: dict[str, torch.Tensor]) -> str:

@@ -68,6 +68,12 @@ def load_reid(model: StrPath, *, device: Device = None, precision: str | torch.d
     return found
 
 
+def reid_model(model: ZooModel | StrPath | None) -> ReIDModel:
+    """A model as it is, or by its name, or the default."""
+    found: ReIDModel = model.embedder() if isinstance(model, ZooModel) else load_reid(model or DEFAULT_MODEL)
+    return found
+
+
 def locate(model: StrPath) -> Path:
     """Where the weights of a name or a path are. A name of the zoo wins over a folder of that name."""
     if isinstance(model, str) and model in (known := checkpoints()):
