@@ -1,34 +1,49 @@
-"""The shipped thresholds on VIPeR, which they were not calibrated on.
+"""`identify` with the shipped calibration, among 10, 100 and 1,000 names, for single crops and for tracks.
 
 python benchmarks/thresholds.py [MODEL...]
+
+Nobody here was trained or calibrated on. Market-1501 has no tracks, so up to four crops of a person in one camera stand
+for one. It has 750 test people, so half of the 1,000 names are training people, who are never sought.
 """
 
 import sys
 
-import torch
+from identifying import rates
 
 import reid_zoo
-from reid_zoo.data.benchmarks import VIPeR
-from reid_zoo.evaluation.calibration import stranger_distances
+from reid_zoo.data.benchmarks import WARD, Market1501, VIPeR
+from reid_zoo.data.samples import grouped, samples_in
+from reid_zoo.zoo.catalogue import DEFAULT_MODEL
+
+
+def sightings(model, samples, frames):
+    groups = grouped(dict.fromkeys(samples), lambda sample: (sample.person, sample.camera))
+    tracks = [track[:: max(1, len(track) // frames)][:frames] for track in groups.values()]
+    rows = model.embed([sample.path for track in tracks for sample in track], progress=True)
+    return [(*key, own) for key, own in zip(groups, rows.split(list(map(len, tracks))), strict=True)]
 
 
 def main(*names):
-    for name in names or ("dinov2-market1501", "ide-market1501", "cvsl-market1501"):
-        model = reid_zoo.load(name)
-        a, b = (model.embed(VIPeR().folder / f"cam_{camera}", progress=True) for camera in "ab")
-        people, both = torch.arange(len(a)), torch.cat([a, b])
-        passed = (model.distance(both, both) < model.threshold).float()
-        strangers, matches = stranger_distances(passed, people.repeat(2)).mean(), passed.diagonal(len(a)).mean()
-
-        gallery, enrolled = reid_zoo.Gallery(model), people % 2 == 0
-        gallery.add([str(person) for person in people[enrolled].tolist()], a[enrolled])
-        answers = gallery.identify(both[~enrolled.repeat(2)])
-        named = sum(answer != "unknown" for answer in answers) / len(answers)
-        found = sum(map(str.__eq__, gallery.identify(b[enrolled]), gallery.names)) / len(gallery)
-        print(
-            f"{name} | threshold {model.threshold:.3f} | pairs: {strangers:.2%} of strangers, {matches:.0%} of matches"
-            f" | among {len(gallery)}: {named:.1%} of strangers named, {found:.0%} of the enrolled found"
-        )
+    market = Market1501().current
+    for model in map(reid_zoo.load, names or [DEFAULT_MODEL]):
+        others = {sample.person: sample.camera for sample in market.train[: len(market.train) * 3 // 4]}
+        fillers = [s[2] for s in sightings(model, (s for s in market.train if others.get(s.person) == s.camera), 4)]
+        for data, samples, frames, sizes in (
+            ("market1501", (s for s in market.protocols[0].gallery if s.person != "0"), 4, (10, 100, 1000)),
+            ("viper", samples_in(VIPeR().test_protocols()), 1, (10, 100)),
+            ("ward", samples_in(WARD().test_protocols()), 5, (10,)),
+        ):
+            seen = sightings(model, samples, frames)
+            for unit, length in {"crops": 1, "tracks": frames}.items() if frames > 1 else [("crops", 1)]:
+                for size in sizes:
+                    some = [(person, camera, rows[:length]) for person, camera, rows in seen]
+                    found, named = rates(
+                        model, some, size, [rows[:length] for rows in fillers], 40 if size == 10 else 8
+                    )
+                    print(
+                        f"{model.title} | {data} | {unit} | {size} | found {found:.0%} | strangers {named:.1%}",
+                        flush=True,
+                    )
 
 
 if __name__ == "__main__":

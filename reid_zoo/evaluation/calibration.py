@@ -1,6 +1,5 @@
 """Thresholds, from the distances between strangers."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +7,12 @@ import torch
 
 FALSE_ACCEPTS = 0.01
 MIN_PEOPLE = 10
-TAIL_PAIRS = 20  # a quantile rests on at least so many pairs of crops
-DEEPEST_TAIL = 1e-4
 MAX_CROPS = 3000
 
 
 class Calibration(NamedTuple):
     threshold: float  # 1% of strangers' crops are closer
-    slope: float  # by how much it must fall for a tenth of that rate
+    slope: float  # by how much it moves for ten times that rate, or a tenth
     pairs: int
     people: int
 
@@ -28,11 +25,9 @@ def calibrated(distances: torch.Tensor, people: torch.Tensor) -> Calibration:
     shares = 1 / crops[numbers].double()
     strangers, weights = (stranger_distances(matrix, people).numpy() for matrix in (distances, shares.outer(shares)))
     # Further out, a quantile would only tell how alike the two most similar people happen to be.
-    deep = min(0.1, max(DEEPEST_TAIL, TAIL_PAIRS / len(strangers), 0.5 / weights.sum()))
-    shallow = max(FALSE_ACCEPTS, 5 * deep)
-    rates = [FALSE_ACCEPTS, shallow, deep]
-    threshold, far, near = np.quantile(strangers, rates, weights=weights, method="inverted_cdf").tolist()
-    return Calibration(threshold, (far - near) / math.log10(shallow / deep), len(strangers), len(crops))
+    rates = [10 * FALSE_ACCEPTS, FALSE_ACCEPTS]
+    laxer, threshold = np.quantile(strangers, rates, weights=weights, method="inverted_cdf").tolist()
+    return Calibration(threshold, laxer - threshold, len(strangers), len(crops))
 
 
 def stranger_distances(distances: torch.Tensor, people: torch.Tensor) -> torch.Tensor:

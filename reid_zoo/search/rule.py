@@ -8,7 +8,6 @@ import torch
 from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
 from reid_zoo.networks.reid import ReIDModel
 
-BY_LEAD = 0.2  # of the false accepts; so many more come from queries that only lead their rival
 FLOOR = 0.1  # of the threshold; a crop must always match itself
 
 
@@ -43,7 +42,7 @@ class Rule(NamedTuple):
         """
         alone = self.threshold + self.slope * math.log10(self.false_accepts / FALSE_ACCEPTS / views)
         by_size = alone - self.slope * math.log10(names)
-        by_lead = min(alone, rival + self.slope * math.log10(BY_LEAD * self.false_accepts))
+        by_lead = min(alone, rival + self.slope * math.log10(self.false_accepts))
         floor = FLOOR * self.threshold
         return math.sqrt(max(floor**2, 2 - (2 - max(by_size, by_lead, floor) ** 2) / coherence))
 

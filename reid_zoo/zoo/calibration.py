@@ -34,8 +34,9 @@ def calibrate(model: ReIDModel, *data: ReIDDataModule, progress: bool = False) -
         found.append({"name": one.name, **calibrated(distances, people)._asdict(), "typical": typical})
     strictest = min(found, key=lambda entry: entry["threshold"])
     model.threshold = float(strictest["threshold"])
+    slope = min(entry["slope"] for entry in found)  # cameras that differ much stretch it, and the threshold has them
     kept = {key: value for key, value in model.record.calibration.items() if key in ("unadapted", "without_camera")}
-    model.record.calibration = kept | {"slope": strictest["slope"], "typical": strictest["typical"], "data": found}
+    model.record.calibration = kept | {"slope": slope, "typical": strictest["typical"], "data": found}
     return model.threshold
 
 
