@@ -15,6 +15,7 @@ import reid_zoo
 from reid_zoo.data.benchmarks import WARD, VIPeR
 from reid_zoo.data.samples import class_numbers, samples_in, shuffled, tracks_of
 from reid_zoo.evaluation.calibration import stranger_distances
+from reid_zoo.zoo.catalogue import DEFAULT_MODEL
 from reid_zoo.zoo.evaluation import Evaluation
 
 
@@ -48,7 +49,7 @@ def measured(model, data):
 
 
 def main(*names):
-    for name in names or ("dinov2-market1501", "ide-market1501"):
+    for name in names or (DEFAULT_MODEL, "ide-market1501"):
         model = reid_zoo.load(name)
         for data in (WARD(), VIPeR()):
             data.splits = data.splits[:1]

@@ -162,13 +162,16 @@ def _move_threshold(model: Adapted, site: Site, by_camera: torch.Tensor, by_site
         return
     if model.threshold is not None:
         # Where strangers were closer than on the calibration's cameras, the threshold was too lax to begin with.
-        scale = min(after, 2**0.5) / max(before, calibration.get("typical", 0))
-        model.threshold *= scale
-        calibration |= {"slope": scale * calibration.get("slope", 0), "data": []}
+        scaled = model.threshold * min(after, 2**0.5) / max(before, calibration.get("typical", 0))
+        # Where all cameras are well corrected, it may go as far as the calibration's own did without their means.
+        room = max(0, calibration.get("centred", 0) - scaled)
+        model.threshold = scaled + trust_in(int(site.headcounts.min())) * room
     elif len(people.unique()) >= MIN_PEOPLE:
-        model.threshold, slope, *_ = calibrated(distances[1], people)
-        calibration |= {"slope": slope, "data": []}
-    calibration["without_camera"] = min(1, untold / after)
+        scaled, calibration["slope"], *_ = calibrated(distances[1], people)
+        model.threshold = scaled
+    else:
+        return
+    calibration |= {"data": [], "without_camera": min(1, untold / after) * scaled / model.threshold}
 
 
 def _median_within(means: torch.Tensor, cameras: torch.Tensor) -> float:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 from reid_zoo.data.benchmarks.folder import OwnData
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.data.samples import Sample, class_numbers, grouped, samples_in
-from reid_zoo.evaluation.calibration import MAX_CROPS, calibrated, typical_distance
+from reid_zoo.evaluation.calibration import MAX_CROPS, MIN_PEOPLE, calibrated, typical_distance
+from reid_zoo.metric_learning.linear import group_means
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.zoo.evaluation import embedded
 
@@ -32,12 +34,22 @@ def calibrate(model: ReIDModel, *data: ReIDDataModule, progress: bool = False) -
         distances = model.distance(embeddings, embeddings)
         typical = typical_distance(distances, people, cameras)
         found.append({"name": one.name, **calibrated(distances, people)._asdict(), "typical": typical})
+        if model.adaptable:  # what `adapt` will make of it
+            centred = F.normalize(embeddings - group_means(embeddings, cameras)[cameras] * _crowded(people, cameras))
+            found[-1]["centred"] = calibrated(torch.cdist(centred, centred), people).threshold
     strictest = min(found, key=lambda entry: entry["threshold"])
     model.threshold = float(strictest["threshold"])
     slope = min(entry["slope"] for entry in found)  # cameras that differ much stretch it, and the threshold has them
     kept = {key: value for key, value in model.record.calibration.items() if key in ("unadapted", "without_camera")}
     model.record.calibration = kept | {"slope": slope, "typical": strictest["typical"], "data": found}
+    if model.adaptable:
+        model.record.calibration["centred"] = min(entry["centred"] for entry in found)
     return model.threshold
+
+
+def _crowded(people: torch.Tensor, cameras: torch.Tensor) -> torch.Tensor:
+    """For each crop (N, 1), whether its camera saw enough people for its mean to be the camera's."""
+    return (torch.stack([cameras, people]).unique(dim=1)[0].bincount() >= MIN_PEOPLE)[cameras, None]
 
 
 def _unseen_samples(model: ReIDModel, data: ReIDDataModule) -> Sequence[Sample]:
