@@ -12,8 +12,9 @@ import tempfile
 
 from timing import process, row
 
-FIT = """fit --config dinov2-market1501 --model.start_from null --model.input_size [252,126] --model.optimization.frozen_layers 1
---model.optimization.lr 2e-4 --data.people_per_batch 32 --trainer.devices 1 --trainer.limit_val_batches 0"""
+FIT = """fit --config dinov2-market1501 --model.start_from null --model.input_size [252,126]
+--model.optimization.frozen_layers 1 --model.optimization.lr 2e-4 --data.people_per_batch 32
+--trainer.limit_val_batches 0"""
 
 
 def main(*schedules):

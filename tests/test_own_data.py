@@ -115,7 +115,10 @@ def test_excels_encodings(table, encoding):
     assert read_table(table(CLEAN.replace(",", "\t").replace("\n", "\r\n"), encoding)) == clean
 
 
-@pytest.mark.parametrize("header", ["path,pid,camid", "File,person_id,camera_id", "image path,Person ID,cam"])
+@pytest.mark.parametrize(
+    "header",
+    ["path,pid,camid", "File,person_id,camera_id", "image path,Person ID,cam", "file_name,person no.,camera_name"],
+)
 def test_usual_column_names(table, header):
     clean = read_table(table(CLEAN))
     assert read_table(table(CLEAN.replace("path,person,camera", header))) == clean

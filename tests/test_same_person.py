@@ -79,6 +79,8 @@ def test_crops_that_show_nobody_match_nothing(model):
     model.marks_nobody, blank = True, torch.eye(model.dimensions)[-1:]
     gallery.add(["blank", "ada"], torch.cat([blank, ada := crowd.crops(crowd.people(1))[0]]))
     assert gallery.identify(torch.cat([blank, ada])) == ["unknown", "ada"]
+    (track,), (crop,) = gallery.search(torch.cat([blank, ada, 0 * ada]), 1, track=True)[0], gallery.search(ada, 1)[0]
+    assert (track.distance, track.cutoff) == pytest.approx((crop.distance, crop.cutoff), abs=1e-5)
 
 
 def test_the_commands_report_the_cutoff_and_move_it(cli, model, people_folder):

@@ -140,7 +140,10 @@ def test_a_leaves_b_enters_there_and_a_returns_much_later(quick):
 
 def test_one_crop_twice_in_a_frame_is_two_people(quick):
     twins = filmed("a.mp4", [Walk(0, 0, 2, 0, 0), Walk(0, 0, 2, 300, 300)], 2)
-    found = tracked(quick, twins, filmed("b.mp4", [Walk(0, 0, 2, 100, 100)], 2))
+    known = reid_zoo.Gallery(quick)
+    known.add("ada", next(scene([Walk(0, 0, 2, 0, 0)], [0]))[0][50:178, :64])
+    found = tracked(quick, twins, filmed("b.mp4", [Walk(0, 0, 2, 100, 100)], 2), gallery=known)
+    assert list(found.names.values()) == ["ada"]
     assert [set(rows[:, 1]) for rows in found.boxes.values()] in ([{1, 2}, {1}], [{1, 2}, {2}])
 
 
@@ -229,6 +232,48 @@ def test_damage_is_reported_and_shifts_nothing(caplog):
     assert "its header counts 40 frames" in caplog.text
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.ts", "h264"), ("a.avi", "mpeg4"), ("a.mkv", "h264")])
+def test_packets_that_the_container_loses_shift_nothing(name, codec, caplog):
+    with av.open(name, "w", container_options={"cluster_time_limit": "200"} if name == "a.mkv" else {}) as container:
+        stream = container.add_stream(codec, 25, {"g": "1", "crf": "10"}, width=96, height=96, bit_rate=10**7)
+        for number in range(1, 61):
+            image = np.random.default_rng(number).integers(0, 256, (96, 96, 3), np.uint8)
+            image[:48] = 4 * number
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
+        container.mux(stream.encode())
+    content = bytearray(Path(name).read_bytes())
+    content[len(content) // 2 : len(content) // 2 + len(content) // 15] = bytes(len(content) // 15)
+    Path(name).write_bytes(content)
+    late = {number: round(frame[:40].mean() / 4) for number, frame in open_footage(name).frames(range(45, 61))}
+    assert late == {number: number for number in range(45, 61)}
+    assert "of its 60 frames are lost" in caplog.text
+
+
+def test_a_missing_file_shifts_no_frame(caplog):
+    Path("frames").mkdir()
+    for number, image in enumerate(painted(9), 1):
+        if number != 4:
+            Image.fromarray(image).save(f"frames/{number:06}.png")
+    assert shades(open_footage("frames")) == {number: number for number in range(1, 10) if number != 4}
+    assert "lacks 1 frames" in caplog.text
+
+
+def test_results_never_replace_sorted_crops_or_lose_a_camera(quick):
+    video, boxes = filmed("a/door.mp4", [Walk(0, 0, 2)], 2)
+    found = reid_zoo.track({1: video}, {1: boxes}, quick)
+    found.save(found.save("out", crops=True), crops=True, overwrite=True)
+    Path("out/crops/1/1").rename("out/crops/1/ada")
+    with pytest.raises(FileExistsError, match="more than an earlier result"):
+        found.save("out", overwrite=True)
+    with pytest.raises(ValueError, match="both be called a-door"):
+        reid_zoo.track([video, "b/door.mp4", "a-door.mp4"])
+
+
+@pytest.mark.parametrize("times", [[0, 0, 0, 0, 1, 1], [0, 5, 10]])
+def test_the_tracker_works_with_coarse_and_slow_clocks(quick, times):
+    assert live(reid_zoo.Tracker(quick), [Walk(0, 0, 20)], times) == {0: [-1, 1]}
+
+
 def test_addresses_playlists_and_other_files_are_refused(cli):
     encoded("a.ts", painted(3))
     Path("list.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\na.ts\n#EXT-X-ENDLIST\n")
@@ -278,7 +323,7 @@ def test_an_interrupted_run_does_not_detect_again(quick, monkeypatch):
             detect.stop = True
             raise KeyboardInterrupt
         calls.append(left := truth[len(calls)][0, 1])
-        return np.array([[left, 50, left + 64, 178, 0.99], [left + 2, 50, left + 64, 178, 0.95], [0, 0, 40, 90, 0.6]])
+        return np.array([[left, 50, left + 64, 178, 0.99], [left + 2, 50, left + 64, 178, 0.95], [0, 0, 9, 20, 0.99]])
 
     monkeypatch.setattr(Detector, "__call__", detect)
     with pytest.raises(KeyboardInterrupt):

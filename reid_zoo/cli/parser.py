@@ -156,8 +156,8 @@ def _sharing(command: NewCommand) -> None:
     outside.add_argument("--terms", help="its licence and training data, for its card and its students'")
     _add_overwrite(add)
 
-    cache = command("cache", "caching", "Show how much decoded training images take.")
-    cache.add_argument("--clear", action="store_true", help="delete them; the next run decodes what it needs")
+    cache = command("cache", "caching", "Show the size of the cache of decoded images and detected boxes.")
+    cache.add_argument("--clear", action="store_true", help="delete them; the next run makes again what it needs")
 
     download = command("download", "sharing", "Put a model of the Hugging Face Hub in your zoo.")
     download.add_argument("source", metavar="REPOSITORY", help="org/name[@revision], or a name in $REID_ZOO_HUB")

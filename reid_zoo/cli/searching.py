@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reid_zoo.cli.arguments import crops_and_cameras, image_paths, model_and_gallery, require_free
 from reid_zoo.cli.tables import print_table
-from reid_zoo.data.cameras import cameras_below, named_like_cameras
+from reid_zoo.data.cameras import cameras_below, seem_cameras
 from reid_zoo.data.images import EXTENSIONS
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.progress import progress_bar
@@ -63,7 +63,8 @@ def _gallery(source: Path, model: ReIDModel, skip_unreadable: bool) -> Gallery:
     gallery, paths = Gallery(model), image_paths([str(source)], skip_unreadable)
     levels = [Path(path).relative_to(source).parts[:-1] for path in paths]
     tops = {names[0] for names in levels if names}
-    cameras = cameras_below(source, paths, model.cameras or (tops if named_like_cameras(tops) else ()))
+    numbers = {names[1] for names in levels if len(names) > 1 and names[1].isdecimal()}  # as trackers name their tracks
+    cameras = cameras_below(source, paths, {*model.cameras, *(tops if seem_cameras(tops, numbers) else ())})
     entries: dict[tuple[str, str | None, bool], list[str]] = {}
     for path, names, camera in zip(paths, levels, cameras, strict=True):
         # Each camera's tracker numbers its tracks on its own.
@@ -77,6 +78,8 @@ def _gallery(source: Path, model: ReIDModel, skip_unreadable: bool) -> Gallery:
     tracks = [(name, camera, frames) for (name, camera, is_track), frames in entries.items() if is_track]
     for name, camera, frames in progress_bar(tracks, len(tracks), "Reading tracks"):
         gallery.add(name, frames, camera=camera, track=True)
+    layout = "<camera>/[<track>/]<crop>" if any(cameras) else "[<person>/]<crop>"
+    print(f"Read {source} as {layout}: {len(gallery.names)} names in {len(paths)} crops.", file=sys.stderr)
     return gallery
 
 

@@ -7,11 +7,16 @@ from pathlib import Path
 
 from reid_zoo.files import StrPath
 
-CAMERA = re.compile(r"(c|view)[ _-]?\d+|cam(era)?([ _-]?\d+|[ _-]\w+|[a-d])", re.IGNORECASE)
+CAMERA = re.compile(r"(c|view)[ _-]?\d\d?|cam(era)?([ _-]?\d+|[ _-]\w+|[a-d])", re.IGNORECASE)
 
 
 def named_like_cameras(names: Collection[str]) -> bool:
     return bool(names) and all(map(CAMERA.fullmatch, names))
+
+
+def seem_cameras(upper: Collection[str], lower: Collection[str]) -> bool:
+    """Whether, of the distinct names on two levels of a tree, the upper are cameras. There are fewer than people."""
+    return (named_like_cameras(upper) or len(lower) > len(upper)) and not named_like_cameras(lower)
 
 
 def cameras_below(folder: StrPath, paths: Sequence[str], known: Collection[str]) -> list[str | None]:

@@ -18,12 +18,13 @@ from reid_zoo.data.samples import JUNK, Sample
 LABELS = ("person", "camera", "outfit", "track")
 COLUMNS = ("path", *LABELS, "split")
 SPLITS = ("train", "test", "query", "gallery")
-ALIASES = {  # without spaces, dashes and underscores
-    **dict.fromkeys(("file", "filename", "filepath", "image", "imagepath", "img", "imgpath"), "path"),
-    **dict.fromkeys(("pid", "personid", "identity"), "person"),
-    **dict.fromkeys(("cam", "camid", "cameraid"), "camera"),
-    **dict.fromkeys(("outfitid", "clothes", "clothesid", "clothid"), "outfit"),
-    **dict.fromkeys(("trackid", "tracklet", "trackletid"), "track"),
+NUMBER = "(id|name|no|nr|num|number|idx|index|#)?"
+SPELLINGS = {  # without spaces, dots, dashes and underscores
+    "path": "(file|image|img)(name|path)?",
+    "person": f"pid|(person|identity){NUMBER}",
+    "camera": f"cam(era)?{NUMBER}",
+    "outfit": f"(outfit|cloth|clothes){NUMBER}",
+    "track": f"track(let)?{NUMBER}",
 }
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write; among more, short tables would be guessed wrongly
 DELIMITERS = ",;\t|"
@@ -119,5 +120,6 @@ def _numbered(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 def _columns(cells: list[str]) -> list[str]:
     """A column's own name wins over another for it."""
-    names = [re.sub(r"[\s_-]", "", cell.casefold()) for cell in cells]
-    return [name if ALIASES.get(name) in names else ALIASES.get(name, name) for name in names]
+    names = [re.sub(r"[\s._-]", "", cell.casefold()) for cell in cells]
+    absent = {column: spelt for column, spelt in SPELLINGS.items() if column not in names}
+    return [next((column for column, spelt in absent.items() if re.fullmatch(spelt, name)), name) for name in names]

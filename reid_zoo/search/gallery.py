@@ -193,6 +193,7 @@ class Gallery:
         each = [camera for camera, track in zip(cameras, files, strict=True) for _ in track]
         frames = model.embed([file for track in files for file in track], camera=each, progress=progress)
         for entry, camera, rows in zip(entries, cameras, frames.split(list(map(len, files))), strict=False):
+            rows = _of_somebody(model, rows)
             moved = entry._replace(camera=camera or entry.camera, coherence=coherence_of(model, rows))
             rebuilt._extend(model.pool(rows)[None] if entry.frames else rows, [moved])
         return rebuilt
@@ -255,12 +256,13 @@ class Gallery:
             cameras = one_each(camera, len(rows))
         else:
             crops = as_list(images, color)
-            cameras = one_each(camera or self.model.cameras_in(images, crops), len(crops))
+            cameras = one_each(self.model.cameras_in(images, crops) if camera is None else camera, len(crops))
             rows = self.model.embed(crops, camera=cameras if self.model.cameras else None, progress=progress)
             sources = [_source(crop) if isinstance(crop, str | os.PathLike) else None for crop in crops]
         if track and len(rows):
-            return self.model.pool(rows)[None], [
-                Entry("", sources[len(rows) // 2], cameras[0], sources, coherence_of(self.model, rows))
+            frames = _of_somebody(self.model, rows)
+            return self.model.pool(frames)[None], [
+                Entry("", sources[len(rows) // 2], cameras[0], sources, coherence_of(self.model, frames))
             ]
         return rows, [Entry("", source, camera) for source, camera in zip(sources, cameras, strict=True)]
 
@@ -289,6 +291,12 @@ def model_for(saved: Saved, file: Path, given: ZooModel | None) -> ZooModel:
             "folder and give it too, or put it there with `reid-zoo add`."
         )
     return found
+
+
+def _of_somebody(model: ReIDModel, frames: torch.Tensor) -> torch.Tensor:
+    """A track's frames that show a person, or all of them if none does."""
+    shown = ~model.shows_nobody(frames)
+    return frames[shown] if shown.any() else frames
 
 
 def _are_embeddings(images: object) -> TypeGuard[Embeddings]:

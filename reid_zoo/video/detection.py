@@ -22,7 +22,7 @@ from reid_zoo.video.reading import Footage
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 LONGEST_SIDE = 960  # larger frames are shrunk; smaller ones stay as they are
-KEPT_SCORE, MIN_SCORE = 0.5, 0.9  # of the detections that go into the cache, and of those that are used
+MIN_SCORE, MIN_SIGMOID_SCORE = 0.9, 0.5  # detectors with a class for "no object" are far surer of themselves
 DOUBLE = 0.6  # the overlap from which two boxes are one
 MIN_HEIGHT = 32  # pixels; from fewer, nobody can be recognised
 MIN_GIVEN_SCORE = 0.3
@@ -71,7 +71,8 @@ class Detector:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=fast_half(self.device)):
             output = model(**pixels)
         output.logits, output.pred_boxes = output.logits.float().cpu(), output.pred_boxes.float().cpu()
-        (found,) = processor.post_process_object_detection(output, KEPT_SCORE, [frame.shape[:2]])
+        score = MIN_SCORE if output.logits.shape[-1] > model.config.num_labels else MIN_SIGMOID_SCORE
+        (found,) = processor.post_process_object_detection(output, score, [frame.shape[:2]])
         boxes, scores = (found[part][torch.isin(found["labels"], people)] for part in ("boxes", "scores"))
         return np.asarray(torch.cat([boxes, scores[:, None]], dim=1))
 
@@ -96,7 +97,7 @@ class Remembered:
             with self.file.open("a", encoding="utf-8") as output:
                 output.write(f"\n{json.dumps([number, boxes.tolist()])}")
         rows = torch.from_numpy(boxes.reshape(-1, 5))
-        rows = rows[(rows[:, 4] >= MIN_SCORE) & (rows[:, 3] - rows[:, 1] >= MIN_HEIGHT)]
+        rows = rows[rows[:, 3] - rows[:, 1] >= MIN_HEIGHT]
         return Detections.of(rows[nms(rows[:, :4], rows[:, 4], DOUBLE), :4])
 
 

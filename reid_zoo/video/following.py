@@ -35,7 +35,7 @@ class Track:
         return self.total / self.weight
 
     def extend(self, time: float, box: np.ndarray, embedding: np.ndarray, weight: float, hint: int) -> None:
-        if self.times:
+        if self.times and time > self.times[-1]:  # a coarse clock may not have moved
             step = (centres(box) - centres(self.boxes[-1])) / (time - self.times[-1])
             self.velocity = step if len(self.times) == 1 else (self.velocity + step) / 2
         recent = self.recent + RECENT * weight * (embedding - self.recent)
@@ -59,7 +59,7 @@ class Follower:
     def update(self, time: float, found: Detections, embeddings: torch.Tensor, step: float) -> list[Track | None]:
         """The track of each box, or None if it shows nobody. Frames come every `step` seconds."""
         patience = max(LONGEST_GAP, 2.1 * step)  # one detection may always be missed
-        self.open = [track for track in self.open if 0 < time - track.times[-1] <= patience]
+        self.open = [track for track in self.open if 0 <= time - track.times[-1] <= patience]
         rows = np.flatnonzero(~self.model.shows_nobody(embeddings).numpy())
         boxes, hints, vectors = found.boxes[rows], found.hints[rows], embeddings.numpy()[rows]
         continued = self._continued(time, boxes, hints, vectors) if self.open and len(rows) else {}

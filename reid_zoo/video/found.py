@@ -18,6 +18,7 @@ from reid_zoo.video.pictures import colour_of, write_annotated, write_crops
 from reid_zoo.video.reading import Footage
 
 VISITS, PAGE, CROPS = "visits.csv", "index.html", "crops"
+OWN_FILES = re.compile(rf"{VISITS}|{PAGE}|[^/]+\.tracked\.mp4|{CROPS}/[^/]+/\d+/\d{{6,}}\.jpg")
 SHOWN_CROPS = 4
 
 
@@ -96,8 +97,8 @@ def require_free_folder(folder: Path, overwrite: bool) -> None:
     """Only an earlier result is ever replaced, and only if nothing has been put beside it."""
     if not overwrite or not (folder.is_dir() and any(folder.iterdir())):
         return refuse_existing(folder)
-    entries = list(folder.iterdir())
-    own = all(e.name in (VISITS, PAGE, CROPS) or e.name.endswith(".tracked.mp4") or _is_result(e) for e in entries)
+    files = (file for file in folder.rglob("*") if not file.is_dir())
+    own = all(OWN_FILES.fullmatch(file.relative_to(folder).as_posix()) or _is_result(file) for file in files)
     if not own or not (folder / VISITS).is_file():
         raise FileExistsError(f"{folder} holds more than an earlier result, so it is not overwritten.")
 

@@ -2,10 +2,10 @@
 
 import math
 import threading
-import time as clock
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from time import monotonic
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -27,8 +27,14 @@ UNDECIDED = -1
 TO_RECOGNISE = 1.5  # crops in plain view, from which a track may get a known number; a new one takes `SOLID`
 KNOWN, SAME = -0.2, 1.2  # cuts in decades from the model's threshold: for somebody known, and for two numbers' means
 CARRIES_ON = 0.1  # added to a cosine where that person's last track ended
-LONGEST_STEP = 2.0  # seconds between frames, beyond which tracks break
+LONGEST_STEP = 2.0  # seconds between frames, beyond which tracks break, and single crops must decide
 MEMORY = 200  # crops, after which a person's oldest looks fade
+
+
+class Clock(NamedTuple):
+    latest: float  # a camera's own time
+    ahead: float  # how far the tracker's time is ahead of that
+    step: float  # since the frame before
 
 
 @dataclass(eq=False)
@@ -55,9 +61,7 @@ class Tracker:
         self.model, self.forget_after = reid_model(model), forget_after
         Follower(self.model, "")  # which refuses a model that cannot track
         self._followers: dict[str, Follower] = {}
-        self._clocks: dict[
-            str, tuple[float, float]
-        ] = {}  # each camera's latest time, and how far `_now` is ahead of it
+        self._clocks: dict[str, Clock] = {}
         self._people: dict[int, Person] = {}
         self._given: dict[str, dict[Track, int]] = {}  # the numbers of each camera's open tracks
         self._now, self._last_number, self._lock = 0.0, 0, threading.Lock()
@@ -80,7 +84,7 @@ class Tracker:
 
         `time` is in seconds on that camera's own clock, by default now. The other arguments are those of `embed_boxes`.
         """
-        time = clock.monotonic() if time is None else float(time)
+        time = monotonic() if time is None else float(time)
         if not math.isfinite(time):
             raise ValueError(f"time must be a number of seconds, not {time}.")
         found = Detections.of(as_corners(xyxy, format))
@@ -92,7 +96,7 @@ class Tracker:
             shown = {track: row for row, track in enumerate(tracks) if track is not None}
             earlier = self._given.get(camera, {})
             given = {track: earlier[track] for track in follower.open if earlier.get(track) in self._people}
-            self._decide(list(shown), given)
+            self._decide(list(shown), given, at_once=step > LONGEST_STEP)
             self._given[camera] = given
             present = {given[track] for track in shown if track in given}
             for track, row in shown.items():
@@ -131,17 +135,17 @@ class Tracker:
         return tracker
 
     def _advance(self, camera: str, time: float) -> float:
-        """Move the clocks on and forget. Returns the time since that camera's last frame."""
-        latest, ahead = self._clocks.get(camera, (math.inf, 0))
+        """Move the clocks on and forget. Returns the shorter of that camera's last two steps, as one may be a pause."""
+        latest, ahead, before = self._clocks.get(camera, Clock(math.inf, 0, 0))
         if time < latest:  # a new camera, or a clock that was set back
             ahead = self._now - time
-        self._clocks[camera], self._now = (time, ahead), max(self._now, time + ahead)
+        self._clocks[camera], self._now = Clock(time, ahead, max(0, time - latest)), max(self._now, time + ahead)
         self._people = {n: p for n, p in self._people.items() if self._now - p.last_seen <= self.forget_after}
-        return max(0, time - latest)
+        return min(before, self._clocks[camera].step)
 
-    def _decide(self, tracks: list[Track], given: dict[Track, int]) -> None:
+    def _decide(self, tracks: list[Track], given: dict[Track, int], at_once: bool) -> None:
         """Give each track the likeliest person who is not in this frame already, or a new one."""
-        if not (ready := [track for track in tracks if track.weight >= TO_RECOGNISE]):
+        if not (ready := [track for track in tracks if at_once or track in given or track.weight >= TO_RECOGNISE]):
             return
         people, cut = list(self._people.values()), self._cut(KNOWN)
         scores = np.stack([track.mean for track in ready]) @ self._means().T
@@ -159,7 +163,7 @@ class Tracker:
                 del given[hidden]
             given[ready[row]], scores[row], scores[:, column] = people[column].number, -np.inf, -np.inf
         for track in ready:
-            if track not in given and track.weight >= SOLID:
+            if track not in given and (at_once or track.weight >= SOLID):
                 self._last_number += 1
                 self._people[self._last_number] = Person(self._last_number, track.mean, track.weight, self._now)
                 given[track] = self._last_number

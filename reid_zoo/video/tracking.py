@@ -15,7 +15,7 @@ from reid_zoo.files import StrPath
 from reid_zoo.networks.config import identity_of
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.progress import progress_bar
-from reid_zoo.search.gallery import UNKNOWN, Gallery
+from reid_zoo.search.gallery import Gallery
 from reid_zoo.video.detection import DEFAULT_DETECTOR, Detections, Detector, Remembered, read_detections
 from reid_zoo.video.following import Follower, Track, embedded, heights, visibility
 from reid_zoo.video.found import Found, Portrait
@@ -105,6 +105,8 @@ def _by_camera(videos: Sources) -> dict[str, StrPath]:
     parts = [(*path.parts[1:-1], path.name if path.is_dir() else path.stem) for path in paths]
     parts = [(*own[:-1], path.name) if parts.count(own) > 1 else own for own, path in zip(parts, paths, strict=True)]
     names = [_shortest_ending(own, parts) for own in parts]
+    if len(set(names)) < len(names):
+        raise ValueError(f"Two videos would both be called {Counter(names).most_common(1)[0][0]}. Rename one.")
     return dict(zip(names, sources, strict=True))
 
 
@@ -120,6 +122,7 @@ def _files(detections: Sources | None, cameras: Mapping[str, Footage]) -> Mappin
     if detections is None:
         return {}
     if isinstance(detections, Mapping):
+        detections = {str(camera): file for camera, file in detections.items()}
         if strange := detections.keys() - cameras.keys():
             raise ValueError(f"There are detections for {min(strange)!r}, but the cameras are {', '.join(cameras)}.")
         return detections
@@ -155,5 +158,18 @@ def _portray(
 def _names(people: Mapping[int, list[Track]], gallery: Gallery) -> dict[int, str]:
     # Twice, as one row alone would be taken for a crop and not for a track.
     means = {person: torch.from_numpy(np.stack([one.mean for one in own] * 2)) for person, own in people.items()}
-    names = {person: gallery.identify(rows, track=True)[0] for person, rows in means.items()}
-    return {person: name for person, name in names.items() if name != UNKNOWN}
+    nearest = ((gallery.search(rows, 1, track=True)[0], person) for person, rows in means.items())
+    claims = sorted(
+        (match.distance, person, match.name) for found, person in nearest for match in found if match.accepted
+    )
+    names: dict[int, str] = {}
+    named: dict[str, list[Track]] = {}
+    for _, person, name in claims:  # of two who were seen at once, only the nearer can be that person
+        if not any(_at_once(one, other) for one in people[person] for other in named.get(name, ())):
+            names[person] = name
+            named.setdefault(name, []).extend(people[person])
+    return names
+
+
+def _at_once(first: Track, second: Track) -> bool:
+    return first.camera == second.camera and first.times[0] <= second.times[-1] and second.times[0] <= first.times[-1]

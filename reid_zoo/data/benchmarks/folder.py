@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from reid_zoo.data.cameras import named_like_cameras
+from reid_zoo.data.cameras import seem_cameras
 from reid_zoo.data.images import find_images
 from reid_zoo.data.module import MIN_PEOPLE, ReIDDataModule
 from reid_zoo.data.samples import (
@@ -128,11 +128,11 @@ class PeopleFolders(OwnData):
     def _refuse_swapped_levels(self, samples: list[Sample]) -> None:
         """Read the wrong way round, a tree still gets a score."""
         people, cameras = people_in(samples), {sample.camera for sample in samples if sample.camera}
-        if (named_like_cameras(people) or len(cameras) > len(people)) and not named_like_cameras(cameras):
+        if seem_cameras(people, cameras):
             raise ValueError(
                 f"Read as {self.name} data, {self.location} has {len(people)} people, such as {people[0]!r}, and "
                 f"{len(cameras)} cameras, so its levels seem swapped. --data folder reads "
-                "<person>/<camera>, and --data tracks <camera>/<person>. If it is right, call the cameras cam1, cam2..."
+                "<person>/<camera>, and --data tracks <camera>/<person>. If it is right, use --data table."
             )
 
     def _sample(self, path: str, labels: dict[str, str]) -> Sample:
