@@ -26,7 +26,8 @@ def main(people="10000"):
         embedding = looks[person] + 0.4 * rng.standard_normal(model.dimensions, np.float32)
         embedding /= np.linalg.norm(embedding)
         start, box = 2 * (number // (3 * CAMERAS)), np.array([0, 0, 50, 100.0]) + 300 * (number % 3)
-        track = Track(str(number // 3 % CAMERAS), FRAMES * embedding, embedding, FRAMES)
+        total = FRAMES * embedding
+        track = Track(str(number // 3 % CAMERAS), total, total, FRAMES)  # as a track is once it has ended
         track.times, track.boxes = [start, start + 1], [box, box]
         tracks.append(track)
     start = time.perf_counter()

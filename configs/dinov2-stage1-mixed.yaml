@@ -1,4 +1,4 @@
-# The first and long stage of dinov2-mixed, at a constant learning rate. docs/distillation.md describes the teacher and the pool.
+# The first stage of dinov2-mixed, at a constant learning rate. docs/distillation.md describes its teacher and data.
 method: dinov2-stage1
 model:
   class_path: reid_zoo.models.ide.module.IDEModule
@@ -12,7 +12,7 @@ model:
     identity_weight: 0.0
     triplet_weight: 0.0
     proxy_weight: 0.5
-    optimization: {optimizer: muon, lr: 7.0e-4, head_lr_factor: 2, layer_decay: 0.92, frozen_layers: 2, warmup: 0.005, cooldown: 0.0, compile: true, int8: true}
+    optimization: {optimizer: muon, lr: 7.0e-4, head_lr_factor: 2, layer_decay: 0.92, frozen_layers: 2, warmup: 0.02778, cooldown: 0.0, compile: true, int8: true}
     augmentation: {shift: 0.04, zoom: 0.1, stretch: 0.1, recolour: 0.35, splice: 0.15, brightness: 0.15, contrast: 0.15, saturation: 0.3, relight: 0.5, grey: 0.02}
     student_augmentation:
       shift: 0.02
@@ -48,6 +48,6 @@ data:
       - {class_path: Nobody, init_args: {share: 0.4, title: shanghaitech-b-ground, licence: "BSD-2-Clause."}}
       - {class_path: Nobody, init_args: {share: 0.6, title: slivers, licence: "Cut from ccp, inria and shanghaitech-b, under their terms; and generated blanks."}}
 trainer:
-  max_epochs: 100
+  max_epochs: 18
   limit_train_batches: 200
   accumulate_grad_batches: 2

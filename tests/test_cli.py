@@ -171,3 +171,4 @@ def test_the_demo_finds_people(capsys):
     demo()
     assert "rank-1" in capsys.readouterr().out
     assert Path("demo.html").read_text(encoding="utf-8").count("<img") == 24 * 9
+    assert Path("demo-tracks.html").read_text(encoding="utf-8").count("<article") == 6

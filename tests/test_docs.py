@@ -13,6 +13,7 @@ from PIL import Image
 
 import reid_zoo
 from reid_zoo.data.benchmarks import Synthetic
+from reid_zoo.data.scene import Walk, film
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -41,6 +42,8 @@ def files():
     for number in range(2):
         frame.paste(Image.open(samples[6 * number].path), (64 * number, 0))
     frame.save("frame.jpg")
+    for camera, name in enumerate(("door", "hall")):
+        film(Path(f"{name}.mp4"), [Walk(0, 0, 3)], [n / 5 for n in range(5)], camera)
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,14 @@ def test_every_recipe_takes_a_step(cli, name, people_folder):
     recipe = yaml.safe_load(recipes()[name].read_text())["model"]["init_args"]
     options += ["--model.optimization.compile", "false"]
     if recipe.get("teacher") == "intel-0277":
-        options += ["--model.teacher", "pose", "--model.marks_nobody", "false"]
+        options += [
+            "--model.teacher",
+            "pose",
+            "--model.marks_nobody",
+            "false",
+            "--model.start_from",
+            "dinov2-market1501",
+        ]
     if recipe.get("cal_weight"):
         assert "several labelled outfits" in cli("fit", "--config", name, *options, fails=True).err
         rows = [f"{path},{path.parent.name},{path.stem}" for path in Path("people").glob("*/*")]

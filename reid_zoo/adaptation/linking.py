@@ -9,7 +9,7 @@ import torch
 from reid_zoo.data.samples import numbered
 
 NEIGHBOURS = 12
-BLOCK_ELEMENTS = 2**24
+BLOCK_ELEMENTS = 2**23
 
 
 def link(means: torch.Tensor, cut: float) -> torch.Tensor:
@@ -80,11 +80,15 @@ class Groups:
 
     def _near_pairs(self, groups: list[int], among: list[int], cut: float) -> Iterator[tuple[float, int, int]]:
         """The nearest others of each of `groups`, with their scores negated for a heap."""
-        alive = torch.tensor(among)
-        centres, step = torch.from_numpy(self.centres), max(1, BLOCK_ELEMENTS // len(alive))
-        others = centres if len(alive) == len(centres) else centres[alive]
-        for some in torch.tensor(groups).split(step):
-            scores, columns = (centres[some] @ others.T).topk(min(NEIGHBOURS + 1, len(alive)))
+        alive, centres = torch.tensor(among), torch.from_numpy(self.centres)
+        if 2 * len(alive) > len(centres):  # a copy of most rows would take more memory than it saves time
+            others, alive = centres, torch.arange(len(centres))
+            left_out = torch.from_numpy(np.setdiff1d(alive, among))
+        else:
+            others, left_out = centres[alive], alive[:0]
+        for some in torch.tensor(groups).split(max(1, BLOCK_ELEMENTS // len(alive))):
+            products = (centres[some] @ others.T).index_fill_(1, left_out, -torch.inf)
+            scores, columns = products.topk(min(NEIGHBOURS + 1, len(alive)))
             near = (scores > cut) & (alive[columns] != some[:, None])
             firsts = some[:, None].expand_as(near)[near]
             yield from zip((-scores[near]).tolist(), firsts.tolist(), alive[columns[near]].tolist(), strict=True)

@@ -1,5 +1,6 @@
 """Boxes around people: from a detector, or from the user's file."""
 
+import csv
 import hashlib
 import json
 import re
@@ -124,10 +125,12 @@ def read_detections(file: StrPath, frames: int) -> dict[int, Detections]:
 
 def _numbers(file: Path) -> np.ndarray:
     rows: list[list[float]] = []
-    for line, text in enumerate(read_text(file).splitlines(), 1):
-        # Where semicolons part the values, a comma is a decimal sign.
-        cells = re.findall(r'[^,;\s"]+', text.replace(",", ".") if ";" in text or "\t" in text else text)
-        if cells and (rows or re.match(r"[-+\d]", cells[0])):  # a header may come first
+    text = read_text(file)
+    delimiter = next((mark for mark in ";\t," if mark in text), " ")
+    for line, cells in enumerate(csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True), 1):
+        if delimiter in ";\t":  # then a comma is a decimal sign
+            cells = [cell.replace(",", ".") for cell in cells]
+        if "".join(cells).strip() and (rows or re.match(r"\s*[-+\d]", cells[0])):  # a header may come first
             try:
                 row = [*map(float, cells[:7]), -1][:7]
             except ValueError:

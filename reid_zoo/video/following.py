@@ -59,7 +59,7 @@ class Follower:
     def update(self, time: float, found: Detections, embeddings: torch.Tensor, step: float) -> list[Track | None]:
         """The track of each box, or None if it shows nobody. Frames come every `step` seconds."""
         patience = max(LONGEST_GAP, 2.1 * step)  # one detection may always be missed
-        self.open = [track for track in self.open if 0 <= time - track.times[-1] <= patience]
+        self._close({track for track in self.open if not 0 <= time - track.times[-1] <= patience})
         rows = np.flatnonzero(~self.model.shows_nobody(embeddings).numpy())
         boxes, hints, vectors = found.boxes[rows], found.hints[rows], embeddings.numpy()[rows]
         continued = self._continued(time, boxes, hints, vectors) if self.open and len(rows) else {}
@@ -93,8 +93,13 @@ class Follower:
             else:
                 ended.add(self.open[row])
             scores[row], scores[:, column] = -np.inf, -np.inf
-        self.open = [track for track in self.open if track not in ended]
+        self._close(ended)
         return continued
+
+    def _close(self, tracks: set[Track]) -> None:
+        self.open = [track for track in self.open if track not in tracks]
+        for track in tracks:
+            track.recent = track.total  # it is not needed again, and would double the memory
 
 
 def embedded(model: ReIDModel, frame: OneImage, boxes: np.ndarray, colour: Colour, camera: str) -> torch.Tensor:

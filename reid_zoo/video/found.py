@@ -20,6 +20,7 @@ from reid_zoo.video.reading import Footage
 VISITS, PAGE, CROPS = "visits.csv", "index.html", "crops"
 OWN_FILES = re.compile(rf"{VISITS}|{PAGE}|[^/]+\.tracked\.mp4|{CROPS}/[^/]+/\d+/\d{{6,}}\.jpg")
 SHOWN_CROPS = 4
+USUAL_BAR, WIDEST = 50, 100_000  # pixels
 
 
 class Portrait(NamedTuple):
@@ -82,7 +83,9 @@ class Found:
             lane = next((n for n, time in enumerate(free_from) if time < visit.start), len(free_from))
             free_from[lane : lane + 1] = [visit.end]
             bars.append((visit, lane))
-        return {"camera": camera, "length": length, "lanes": max(1, len(free_from)), "bars": bars}
+        usual = float(np.median([visit.end - visit.start for visit, _ in bars] or [length]))
+        width = round(min(WIDEST, USUAL_BAR * length / max(usual, 1e-3)))  # at least; a long video scrolls
+        return {"camera": camera, "length": length, "width": width, "lanes": max(1, len(free_from)), "bars": bars}
 
     def _write_visits(self, path: Path) -> None:
         with path.open("w", newline="", encoding="utf-8", errors="replace") as file:

@@ -37,14 +37,16 @@ def people_of(tracks: Sequence[Track], model: ReIDModel, trusted: Collection[str
     def grouped(chosen: np.ndarray, crowd: int, corrections: torch.Tensor) -> Groups:
         # What a camera adds to its crops' cosines is taken out of them, and out of the cuts.
         marks, stricter = corrections.square().sum(dim=1), math.log10(max(1, crowd / CROWD))
-        means = torch.from_numpy(np.stack([track.mean for track in tracks]))
-        if mark := float(marks[cameras].mean()):
-            means.sub_(corrections[cameras]).div_((1 - marks[cameras, None]).sqrt())
-        groups = Groups(means, apart, torch.from_numpy(weights.clip(max=FULL_WEIGHT)))
+        mark, means = float(marks[cameras].mean()), np.empty((len(tracks), model.dimensions), np.float32)
+        shifts, scales = corrections.numpy(), (1 - marks).rsqrt().numpy()
+        for number, camera in enumerate(cameras.tolist()):
+            means[number] = (tracks[number].mean - shifts[camera]) * scales[camera]
+        groups = Groups(torch.from_numpy(means), apart, torch.from_numpy(weights.clip(max=FULL_WEIGHT)))
         groups.link(chosen.tolist(), (cosine_at(model, CROPS_ALIKE + stricter) - mark) / (1 - mark))
         # Somebody who was seen from all sides is not very like themselves, but their means agree closely.
         joined = np.unique(groups.owner[chosen])
-        groups.centres[joined] /= np.linalg.norm(groups.centres[joined], axis=1, keepdims=True)
+        for group in joined:
+            groups.centres[group] /= np.linalg.norm(groups.centres[group])
         groups.link(joined.tolist(), (cosine_at(model, MEANS_ALIKE + stricter) - mark) / (1 - mark))
         return groups
 
