@@ -69,7 +69,7 @@ def test_the_namespace_is_asked_last_and_only_for_names(hub, cli, model):
     cli("push", model.save_pretrained("saved"))
     model.push_to_hub("org/cvsl-ltcc")
     assert reid_zoo.load("ide-site").record.name == "ide-site"
-    with pytest.raises(ValueError, match="trained on synthetic"):
+    with pytest.raises(ValueError, match="trained on ltcc, but it was on synthetic"):
         reid_zoo.load("cvsl-ltcc")
     with pytest.raises(FileNotFoundError, match="reid-zoo fit --config cal-ltcc"):
         reid_zoo.load("cal-ltcc")

@@ -112,7 +112,7 @@ def test_sets_can_be_given_on_the_command_line(cli, tiny, people_folder):
     sets[-1] = people_folder(people=9, name="other") / "person 8"
     cli("fit", *tiny[:6], *sets, "--trainer.max_steps", 1, "--model.teacher", "pose")
     trained_on = reid_zoo.load(next(Path("runs").glob("*/*/model"))).record.trained_on
-    assert [data["name"] for data in trained_on] == ["folder", "unlabelled"]
+    assert [data["name"] for data in trained_on] == ["market1501", "folder", "unlabelled"]  # the first is the teacher's
 
 
 @pytest.mark.parametrize("change", ["gamma", "dark", "grey", "partial", "occlude", "recolour", "splice"])

@@ -1,7 +1,7 @@
 """Grouping tracks into people."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -45,7 +45,7 @@ class Groups:
         changed = groups
         # A group's nearest neighbours change as it grows, so they are sought anew until nothing more joins.
         while changed:
-            queue = list(self._near_pairs(changed, [group for group in groups if group in self.members], cut))
+            queue = self._near_pairs(changed, [group for group in groups if group in self.members], cut)
             heapq.heapify(queue)
             changed = []
             while queue:
@@ -78,7 +78,7 @@ class Groups:
         self.enemies[b] = set()
         return a
 
-    def _near_pairs(self, groups: list[int], among: list[int], cut: float) -> Iterator[tuple[float, int, int]]:
+    def _near_pairs(self, groups: list[int], among: list[int], cut: float) -> list[tuple[float, int, int]]:
         """The nearest others of each of `groups`, with their scores negated for a heap."""
         alive, centres = torch.tensor(among), torch.from_numpy(self.centres)
         if 2 * len(alive) > len(centres):  # a copy of most rows would take more memory than it saves time
@@ -86,9 +86,16 @@ class Groups:
             left_out = torch.from_numpy(np.setdiff1d(alive, among))
         else:
             others, left_out = centres[alive], alive[:0]
+        found = []
         for some in torch.tensor(groups).split(max(1, BLOCK_ELEMENTS // len(alive))):
             products = (centres[some] @ others.T).index_fill_(1, left_out, -torch.inf)
             scores, columns = products.topk(min(NEIGHBOURS + 1, len(alive)))
             near = (scores > cut) & (alive[columns] != some[:, None])
-            firsts = some[:, None].expand_as(near)[near]
-            yield from zip((-scores[near]).tolist(), firsts.tolist(), alive[columns[near]].tolist(), strict=True)
+            found.append(
+                (scores[near].numpy(), some[:, None].expand_as(near)[near].numpy(), alive[columns[near]].numpy())
+            )
+        cosines, first, second = map(np.concatenate, zip(*found, strict=True))
+        # Most pairs are found from both sides, and as Python objects they take more memory than anything else here.
+        once = np.unique(np.minimum(first, second) * len(centres) + np.maximum(first, second), return_index=True)[1]
+        numbers = list(range(len(centres)))
+        return [(-float(cosines[n]), numbers[first[n]], numbers[second[n]]) for n in once]
