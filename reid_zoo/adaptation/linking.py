@@ -86,15 +86,18 @@ class Groups:
             left_out = torch.from_numpy(np.setdiff1d(alive, among))
         else:
             others, left_out = centres[alive], alive[:0]
-        found = []
-        for some in torch.tensor(groups).split(max(1, BLOCK_ELEMENTS // len(alive))):
-            products = (centres[some] @ others.T).index_fill_(1, left_out, -torch.inf)
-            scores, columns = products.topk(min(NEIGHBOURS + 1, len(alive)))
-            near = (scores > cut) & (alive[columns] != some[:, None])
-            found.append(
-                (scores[near].numpy(), some[:, None].expand_as(near)[near].numpy(), alive[columns[near]].numpy())
-            )
-        cosines, first, second = map(np.concatenate, zip(*found, strict=True))
+        asking, step = torch.tensor(groups), max(1, BLOCK_ELEMENTS // len(alive))
+        # All allocated once: small results between large, freed blocks would keep those from being used again.
+        block = torch.empty(min(step, len(asking)), len(alive))
+        scores = torch.empty(len(asking), min(NEIGHBOURS + 1, len(alive)))
+        columns = torch.empty(scores.shape, dtype=torch.long)
+        for some, *best in zip(asking.split(step), scores.split(step), columns.split(step), strict=True):
+            products = torch.mm(centres[some], others.T, out=block[: len(some)]).index_fill_(1, left_out, -torch.inf)
+            torch.topk(products, scores.shape[1], out=best)
+        near = (scores > cut) & (alive[columns] != asking[:, None])
+        cosines, first, second = (
+            part[near].numpy() for part in (scores, asking[:, None].expand_as(near), alive[columns])
+        )
         # Most pairs are found from both sides, and as Python objects they take more memory than anything else here.
         once = np.unique(np.minimum(first, second) * len(centres) + np.maximum(first, second), return_index=True)[1]
         numbers = list(range(len(centres)))
