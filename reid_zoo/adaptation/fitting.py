@@ -14,6 +14,7 @@ from reid_zoo.adaptation.norms import Moments, fit_norms, read_statistics, stati
 from reid_zoo.adaptation.site import site_samples
 from reid_zoo.data.samples import Sample, numbered, tracks_of
 from reid_zoo.evaluation.calibration import MAX_CROPS, calibrated, typical_distance
+from reid_zoo.evaluation.distances import cosine_of
 from reid_zoo.files import StrPath
 from reid_zoo.metric_learning.linear import group_labels, group_means, group_members
 from reid_zoo.networks.reid import ReIDModel
@@ -79,12 +80,12 @@ class Site:
         strict = loose - model.record.calibration.get("slope", 0)
         self.sightings = torch.zeros(len(means), dtype=torch.long)  # of each track
         for rows in filter(len, group_members(seen_by)):
-            self.sightings[rows] = self.sightings.max() + 1 + link(means[rows], _cosine(strict))
+            self.sightings[rows] = self.sightings.max() + 1 + link(means[rows], cosine_of(strict))
         self.sightings -= 1
         self.sighted_by = group_labels(seen_by, self.sightings)
         self.headcounts = self.sighted_by.bincount(minlength=len(self.names))
         # Two crops are surely of strangers if not even this looser cut joins them.
-        self.people = link(self.by_sighting(self.embeddings), _cosine(loose))[self.sightings[self.tracks]]
+        self.people = link(self.by_sighting(self.embeddings), cosine_of(loose))[self.sightings[self.tracks]]
 
     def by_sighting(self, embeddings: torch.Tensor) -> torch.Tensor:
         """The mean of each sighting's tracks' means."""
@@ -176,10 +177,6 @@ def _move_threshold(model: Adapted, site: Site, by_camera: torch.Tensor, by_site
 
 def _median_within(means: torch.Tensor, cameras: torch.Tensor) -> float:
     return float(torch.cat([F.pdist(means[rows]) for rows in group_members(cameras)]).median().nan_to_num())
-
-
-def _cosine(distance: float) -> float:
-    return 1 - distance**2 / 2
 
 
 def _record(source: Record, site: Site, pairs: int, corrected: bool) -> Record:

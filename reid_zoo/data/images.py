@@ -59,10 +59,14 @@ def as_list(images: Images, colour: Colour = "rgb") -> list[OneImage]:
     return [in_rgb(image, colour) for image in _listed(images)]
 
 
-def in_rgb(image: OneImage, colour: Colour) -> OneImage:
-    """An array as a view (H, W, 3) in RGB. Files and PIL images know their own order."""
+def require_colour(colour: str) -> None:
     if colour not in ("bgr", "rgb"):
         raise ValueError(f'color must be "bgr" or "rgb"; got {colour!r}.')
+
+
+def in_rgb(image: OneImage, colour: Colour) -> OneImage:
+    """An array as a view (H, W, 3) in RGB. Files and PIL images know their own order."""
+    require_colour(colour)
     if not isinstance(image, np.ndarray):
         return image
     if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)) or not image.size:

@@ -45,3 +45,8 @@ def _checked_square(distances: torch.Tensor, shape: tuple[int, int]) -> torch.Te
         raise ValueError("distance returned NaN.")
     distances = distances.cpu().double()  # squaring in float32 would turn neighbours into ties
     return distances * distances.abs()
+
+
+def cosine_of(distance: float) -> float:
+    """Between two embeddings of unit length that lie so far apart."""
+    return 1 - distance**2 / 2

@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from reid_zoo.data.images import Colour, Size
+from reid_zoo.data.images import Colour, Size, require_colour
 from reid_zoo.files import StrPath
 from reid_zoo.networks.base import IMAGENET_MEAN, IMAGENET_STD
 from reid_zoo.networks.reid import ReIDModel
-from reid_zoo.runtime.engines import ENGINES, Engine, Onnx, engine_for
+from reid_zoo.runtime.engines import ENGINES, Engine, Onnx, engine_for, first_output
 from reid_zoo.runtime.hardware import choose_device
 
 UNKNOWN_TERMS = "Its makers' terms apply. Its training data is not recorded."
@@ -39,8 +39,7 @@ class Wrapped(ReIDModel):
         std: Sequence[float],
         dimensions: int | None = None,
     ) -> None:
-        if color not in ("bgr", "rgb"):
-            raise ValueError(f'color must be "bgr" or "rgb"; got {color!r}.')
+        require_colour(color)
         super().__init__(input_size, mean, std)
         self.network = network if isinstance(network, nn.Module) else ENGINES[network["engine"]].blank(network["sizes"])
         self.color = color
@@ -55,8 +54,7 @@ class Wrapped(ReIDModel):
 
     def encode(self, pixels: torch.Tensor) -> torch.Tensor:
         output = self.network((pixels.flip(1) if self.color == "bgr" else pixels).contiguous())
-        first = output if isinstance(output, torch.Tensor) else output[0]
-        return F.normalize(first.flatten(1).float())
+        return F.normalize(first_output(output).flatten(1).float())
 
     def stand_ins(self) -> dict[nn.Module, nn.Module]:
         """A checkpoint holds no code, so a torch module goes into it as ONNX."""

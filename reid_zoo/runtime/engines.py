@@ -76,9 +76,7 @@ class Onnx(Engine):
             engine = cls(to_onnx(network, example, {0: "batch"}).model_proto.SerializeToString())
         except torch.onnx.OnnxExporterError as error:
             raise ValueError(f"{type(network).__name__} cannot be saved, as ONNX cannot express it: {error}") from error
-        output = network(example)
-        wanted = output if isinstance(output, torch.Tensor) else output[0]
-        require_agreement(engine(example), wanted)
+        require_agreement(engine(example), first_output(network(example)))
         return engine
 
     def start(self, files: list[bytes], size: torch.Size) -> Session:
@@ -166,6 +164,10 @@ def to_onnx(network: nn.Module, example: torch.Tensor, free: dict[int, str], out
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this machine
     return program
+
+
+def first_output(output: torch.Tensor | Sequence[torch.Tensor]) -> torch.Tensor:
+    return output if isinstance(output, torch.Tensor) else output[0]
 
 
 def require_agreement(found: torch.Tensor, wanted: torch.Tensor) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from reid_zoo.data.images import Colour, OneImage
+from reid_zoo.evaluation.distances import cosine_of
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.video.detection import NO_HINT, Detections
 
@@ -110,7 +111,7 @@ def embedded(model: ReIDModel, frame: OneImage, boxes: np.ndarray, colour: Colou
 def cosine_at(model: ReIDModel, decades: float) -> float:
     """What strangers' crops reach 10^`decades` times more seldom than the model's threshold."""
     distance = max(0.0, (model.threshold or 0) - decades * model.record.calibration.get("slope", 0))
-    return float(1 - distance**2 / 2)
+    return cosine_of(distance)
 
 
 def hinted(first: Any, second: Any) -> Any:

@@ -3,6 +3,7 @@
 import math
 import threading
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple, Self
@@ -91,7 +92,9 @@ class Tracker:
         embeddings = embedded(self.model, frame, found.boxes, color, camera)
         with self._lock:
             step = self._advance(camera, time)
-            follower = self._followers.setdefault(camera, Follower(self.model, camera))
+            if camera not in self._followers:
+                self._followers[camera] = Follower(self.model, camera)
+            follower = self._followers[camera]
             tracks = follower.update(time, found, embeddings, min(step, LONGEST_STEP))
             shown = {track: row for row, track in enumerate(tracks) if track is not None}
             earlier = self._given.get(camera, {})
@@ -181,21 +184,17 @@ class Tracker:
             return
         means = self._means()
         cosines = means @ person.mean / (np.linalg.norm(means, axis=1) * np.linalg.norm(person.mean))
-        alike = (
-            other for other, cosine in zip(self._people.values(), cosines, strict=True) if cosine > self._cut(SAME)
-        )
-        for other in [o for o in alike if o is not person and o.number not in person.others and number not in o.others][
-            :1
-        ]:
-            kept, gone = sorted((person, other), key=lambda one: one.number)
-            kept.mean = np.average([kept.mean, gone.mean], axis=0, weights=[kept.weight, gone.weight]).astype(
-                np.float32
-            )
-            kept.weight, kept.last_seen = kept.weight + gone.weight, self._now
-            kept.tracks, kept.others = kept.tracks | gone.tracks, kept.others | gone.others
-            del self._people[gone.number]
-            for given in self._given.values():
-                given.update({track: kept.number for track, its in given.items() if its == gone.number})
+        alike = compress(self._people.values(), cosines > self._cut(SAME))
+        others = (o for o in alike if o is not person and o.number not in person.others and number not in o.others)
+        if (other := next(others, None)) is None:
+            return
+        kept, gone = sorted((person, other), key=lambda one: one.number)
+        kept.mean = np.average([kept.mean, gone.mean], axis=0, weights=[kept.weight, gone.weight]).astype(np.float32)
+        kept.weight, kept.last_seen = kept.weight + gone.weight, self._now
+        kept.tracks, kept.others = kept.tracks | gone.tracks, kept.others | gone.others
+        del self._people[gone.number]
+        for given in self._given.values():
+            given.update({track: kept.number for track, its in given.items() if its == gone.number})
 
     def _means(self) -> np.ndarray:
         return np.array([person.mean for person in self._people.values()], np.float32).reshape(

@@ -55,7 +55,8 @@ def people_of(tracks: Sequence[Track], model: ReIDModel, trusted: Collection[str
     groups = grouped(np.flatnonzero(solid), len(set(owners)), _corrections(tracks, cameras, some, owners))
 
     steps = ((_carries_on(tracks[a], tracks[b], walk), a, b) for a, b, walk in neighbours if walk < 1)
-    for _, a, b in sorted((step for step in steps if step[0] > cosine_at(model, CARRIES_ON)), reverse=True):
+    cut = cosine_at(model, CARRIES_ON)
+    for _, a, b in sorted((step for step in steps if step[0] > cut), reverse=True):
         groups.join_if_allowed(a, b)
     people = np.full(len(tracks), DROPPED)
     real = (own for own in groups.members.values() if not all(_is_furniture(tracks[n], trusted) for n in own))
