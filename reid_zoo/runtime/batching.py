@@ -41,6 +41,8 @@ def map_by_core(
         with torch.no_grad(), routed(routes):
             return function(read_batch(batch, size))
 
+    if len(crops) == 1 <= batch_size:  # its products are then shared among the cores
+        return iter([work(crops)])
     cores = torch.get_num_threads()
     rounds = 1 + len(crops) * math.prod(size) // (cores * PIXELS_AT_ONCE)  # in each, every core gets an equal share
     groups = in_batches(crops, min(batch_size, math.ceil(len(crops) / (cores * rounds)) or 1))

@@ -8,6 +8,12 @@ import numba
 import numpy as np
 
 GELU_REACH = np.float32(4)
+HEAD_WIDTH = 64  # of every DINOv2
+LANES = 64  # numbers that one turn of a vectorised loop takes at most
+SCORE_SCALE = np.float32(HEAD_WIDTH**-0.5 / 32)
+EXP_TERMS = tuple(np.float32(1 / math.factorial(power)) for power in range(4, -1, -1))
+
+Norm = tuple[np.ndarray, np.ndarray, np.float32]  # weight, bias and epsilon
 
 
 def _normal_distribution_terms() -> tuple[np.float32, ...]:
@@ -18,7 +24,7 @@ def _normal_distribution_terms() -> tuple[np.float32, ...]:
 
 
 TERMS = _normal_distribution_terms()
-HALF, TINY, ZERO = np.float32(0.5), np.float32(1e-20), np.float32(0)
+ZERO, TINY, HALF, ONE = np.float32(0), np.float32(1e-20), np.float32(0.5), np.float32(1)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -37,25 +43,68 @@ def to_bytes(values: np.ndarray, levels: np.float32, out: np.ndarray, ranges: np
 
 
 @kernel
-def restore(products: np.ndarray, ranges: np.ndarray, sums: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
-    """Turn the products of such rows (N x T, C) into a linear layer's outputs, laid out as (parts, N, T, C / parts)."""
-    parts, images, tokens, width = out.shape
-    for row in range(images * tokens):
-        low, step = ranges[row, 0], ranges[row, 1]
-        for part in range(parts):
-            columns = slice(part * width, (part + 1) * width)
-            given, own_sums, own_bias = products[row, columns], sums[columns], bias[columns]
-            target = out[part, row // tokens, row % tokens]
-            for n in range(width):
-                target[n] = given[n] * step + low * own_sums[n] + own_bias[n]
+def norm_to_bytes(
+    values: np.ndarray, norm: Norm, levels: np.float32, out: np.ndarray, ranges: np.ndarray
+) -> None:
+    """Layer norm, then as `to_bytes`."""
+    (weight, bias, epsilon), normed = norm, np.empty(values.shape[1], np.float32)
+    for row in range(len(values)):
+        given, total, squares = values[row], ZERO, ZERO
+        for n in range(len(given)):
+            total += given[n]
+        mean = total / np.float32(len(given))
+        for n in range(len(given)):
+            squares += (given[n] - mean) * (given[n] - mean)
+        gain = ONE / np.sqrt(squares / np.float32(len(given)) + epsilon)
+        for n in range(len(given)):
+            normed[n] = (given[n] - mean) * gain * weight[n] + bias[n]
+        ranges[row, 0], ranges[row, 1] = _row_to_bytes(normed, levels, out[row])
 
 
 @kernel
-def add_restored(products: np.ndarray, ranges: np.ndarray, sums: np.ndarray, bias: np.ndarray, to: np.ndarray) -> None:
+def add_restored(
+    products: np.ndarray, ranges: np.ndarray, sums: np.ndarray, bias: np.ndarray, gain: np.ndarray, to: np.ndarray
+) -> None:
+    """Turn the products of such rows into a linear layer's outputs, and add those times `gain`."""
     for row in range(len(products)):
         given, target, low, step = products[row], to[row], ranges[row, 0], ranges[row, 1]
         for n in range(len(given)):
-            target[n] += given[n] * step + low * sums[n] + bias[n]
+            target[n] += (given[n] * step + low * sums[n] + bias[n]) * gain[n]
+
+
+@kernel
+def attention_to_bytes(
+    products: np.ndarray,
+    ranges: np.ndarray,
+    sums: np.ndarray,
+    bias: np.ndarray,
+    tokens: int,
+    levels: np.float32,
+    out: np.ndarray,
+) -> None:
+    """Restore queries, keys and values, attend within each image, and round again. `ranges` become those of `out`."""
+    heads, padded = out.shape[1] // HEAD_WIDTH, tokens + -tokens % LANES
+    parts = np.zeros((3 * heads, padded, HEAD_WIDTH), np.float32)
+    weights, attended = np.empty((tokens, padded), np.float32), np.empty((heads, padded, HEAD_WIDTH), np.float32)
+    joined, totals = np.empty((heads, HEAD_WIDTH), np.float32), np.empty((heads, padded), np.float32)
+    own_sums, own_bias = sums.reshape(-1, HEAD_WIDTH), bias.reshape(-1, HEAD_WIDTH)
+    for first in range(0, len(products), tokens):
+        for token in range(tokens):
+            given, (low, step) = products[first + token].reshape(-1, HEAD_WIDTH), ranges[first + token]
+            for part in range(3 * heads):
+                for n in range(given.shape[1]):
+                    parts[part, token, n] = given[part, n] * step + low * own_sums[part, n] + own_bias[part, n]
+        for head in range(heads):
+            np.dot(parts[heads + head, :tokens], parts[head].T, weights)
+            _exponentials(weights, totals[head])
+            np.dot(weights.T, parts[2 * heads + head, :tokens], attended[head])
+        for token in range(tokens):
+            for head in range(heads):
+                share = ONE / totals[head, token]
+                for n in range(joined.shape[1]):
+                    joined[head, n] = attended[head, token, n] * share
+            row = first + token
+            ranges[row, 0], ranges[row, 1] = _row_to_bytes(joined.reshape(-1), levels, out[row])
 
 
 @kernel
@@ -101,6 +150,28 @@ def relu_to_bytes(
         values = products[image].reshape(-1)
         next_steps[image] = _spread(values, ZERO, _extremes(values)[1], levels, out[image].reshape(-1))
     return next_steps
+
+
+@kernel
+def _exponentials(scores: np.ndarray, totals: np.ndarray) -> None:
+    """The numerators of a softmax down each column, in place, and its denominators. Rows would not be vectorised."""
+    highest = scores[0].copy()
+    for key in range(len(scores)):
+        row = scores[key]
+        for n in range(len(row)):
+            highest[n] = max(highest[n], row[n])
+    totals[:] = ZERO
+    for key in range(len(scores)):
+        row = scores[key]
+        for n in range(len(row)):
+            # `exp` is not vectorised either, so this is the 32nd power of its series.
+            x, power = max((row[n] - highest[n]) * SCORE_SCALE, -ONE), ZERO
+            for term in EXP_TERMS:
+                power = power * x + term
+            for _ in range(5):
+                power *= power
+            row[n] = power
+            totals[n] += power
 
 
 @kernel

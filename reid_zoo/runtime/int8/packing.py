@@ -15,12 +15,12 @@ class Packed(NamedTuple):
     integers: torch.Tensor
     scale: torch.Tensor  # (outputs,), like the two below
     zeros: torch.Tensor
-    sums: torch.Tensor  # of each output's rounded weights
+    sums: np.ndarray  # of each output's rounded weights
 
-    def times(self, rows: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+    def times(self, rows: torch.Tensor) -> torch.Tensor:
         """uint8 (R, inputs) to float32 (R, outputs)."""
-        product: torch.Tensor = torch.ops.onednn.qlinear_pointwise(
-            rows, 1.0, 0, self.integers, scale, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        product: torch.Tensor = torch.ops.onednn.qlinear_pointwise.default(
+            rows, 1.0, 0, self.integers, self.scale, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
         return product
 
@@ -32,14 +32,16 @@ def packed(layer: nn.Linear | nn.Conv2d, size: tuple[int, ...] = ()) -> Packed:
     """Kept until the weight changes, and shared by the models that share it.
 
     A convolution needs the height and width of its input, or oneDNN would rearrange the weights in every call.
+    Without them it is taken for a linear layer on flattened patches.
     """
     weight = layer.weight
     # Fused optimisers and writes through `.data` leave the version as it is, so a sample of the values counts too.
     sample = weight.detach().numpy().flat[:: 1 + weight.numel() // 16].tobytes()
     stamp = weight.data_ptr(), 0 if weight.is_inference() else weight._version, sample, size
-    if weight not in _packed or _packed[weight][0] != stamp:
-        _packed[weight] = stamp, _pack(layer, size)
-    return Packed(*_packed[weight][1])
+    kept: tuple[object, Packed] | None = _packed.get(weight)
+    if kept is None or kept[0] != stamp:
+        _packed[weight] = kept = stamp, _pack(layer, size)
+    return kept[1]
 
 
 @cache
@@ -47,18 +49,17 @@ def activation_levels() -> np.float32:
     """255, or 127 on a processor without VNNI, where the sum of two products would overflow 16 bits."""
     ones = nn.utils.skip_init(nn.Linear, 64, 64)
     nn.init.ones_(ones.weight)
-    probe = _pack(ones, ())
-    product = probe.times(torch.full((64, 64), 255, dtype=torch.uint8), torch.ones(64))
+    product = _pack(ones, ())._replace(scale=torch.ones(64)).times(torch.full((64, 64), 255, dtype=torch.uint8))
     return np.float32(255 if (product == 64 * 255 * LARGEST).all() else 127)
 
 
 def _pack(layer: nn.Linear | nn.Conv2d, size: tuple[int, ...]) -> Packed:
     integers, scale = quantised_weight(layer.weight)
     scale = scale.flatten()
-    if isinstance(layer, nn.Linear):
-        arranged = torch.ops.onednn.qlinear_prepack(integers, None)
+    if isinstance(layer, nn.Linear) or not size:
+        arranged = torch.ops.onednn.qlinear_prepack(integers.flatten(1), None)
     else:
         geometry = layer.stride, layer.padding, layer.dilation, layer.groups, [1, layer.in_channels, *size]
         arranged = torch.ops.onednn.qconv_prepack(integers.contiguous(), scale, 1.0, 0, *geometry)
     sums = integers.flatten(1).sum(dim=1, dtype=torch.int32) * scale
-    return Packed(arranged, scale, torch.zeros(len(scale), dtype=torch.int32), sums)
+    return Packed(arranged, scale, torch.zeros(len(scale), dtype=torch.int32), sums.numpy())

@@ -4,72 +4,66 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 from reid_zoo.runtime.int8 import kernels
 from reid_zoo.runtime.int8.packing import activation_levels, packed
 
-Rounded = tuple[torch.Tensor, np.ndarray]  # uint8 (R, C); each row's lowest value and step (R, 2)
-
 
 class Transformer:
     def __init__(self, network: Any) -> None:
         self.network, self.blocks = network, [_Block(block) for block in network.blocks]
+        self.embed = _Linear(network.patch_embed.proj)
 
     def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
         """What `forward_features` gives."""
-        # One image at a time: a last bit that depended on the batch would grow with every rounding.
-        tokens = self.network._pos_embed(torch.stack([self._embedded(image) for image in pixels]))
+        tokens = self.network._pos_embed(self._embedded(pixels))
+        rows = tokens.flatten(0, 1).numpy()
+        narrow, wide = (np.empty((len(rows), width), np.uint8) for width in self.blocks[0].widths)
+        ranges = np.empty((len(rows), 2), np.float32)  # each row's lowest value and step
         for block in self.blocks:
-            block.update(tokens)
+            block.update(rows, tokens.shape[1], narrow, wide, ranges)
         features: torch.Tensor = self.network.norm(tokens)
         return features
 
-    def _embedded(self, image: torch.Tensor) -> torch.Tensor:
-        layer = self.network.patch_embed.proj
-        side = layer.stride[0]
-        patches = image.unfold(1, side, side).unfold(2, side, side).permute(1, 2, 3, 4, 0).flatten(2).flatten(0, 1)
-        return F.linear(patches, layer.weight.permute(0, 2, 3, 1).flatten(1), layer.bias)
+    def _embedded(self, pixels: torch.Tensor) -> torch.Tensor:
+        side = self.network.patch_embed.patch_size[0]
+        patches = pixels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(0, 2)
+        rounded, ranges = np.empty(patches.shape, np.uint8), np.empty((len(patches), 2), np.float32)
+        kernels.to_bytes(patches.contiguous().numpy(), activation_levels(), rounded, ranges)
+        tokens = np.zeros((len(patches), len(self.embed.bias)), np.float32)
+        kernels.add_restored(*self.embed(rounded, ranges), np.ones_like(self.embed.bias), tokens)
+        return torch.from_numpy(tokens).unflatten(0, (len(pixels), -1))
 
 
 class _Block:
     def __init__(self, block: Any) -> None:
-        self.block, self.heads = block, block.attn.num_heads
-        self.qkv, self.project = _Linear(block.attn.qkv), _Linear(block.attn.proj, block.ls1.gamma)
-        self.widen, self.narrow = _Linear(block.mlp.fc1), _Linear(block.mlp.fc2, block.ls2.gamma)
+        attention, mlp = block.attn, block.mlp
+        self.layers = [_Linear(layer) for layer in (attention.qkv, attention.proj, mlp.fc1, mlp.fc2)]
+        self.norms = [(_array(n.weight), _array(n.bias), np.float32(n.eps)) for n in (block.norm1, block.norm2)]
+        self.gains = _array(block.ls1.gamma), _array(block.ls2.gamma)
+        self.widths = len(self.layers[1].bias), len(self.layers[2].bias)
 
-    def update(self, tokens: torch.Tensor) -> None:
-        """Of tokens (N, T, C), in place."""
-        images, length, width = tokens.shape
-        rows = tokens.view(-1, width)
-        by_head = torch.empty(3 * self.heads, images, length, width // self.heads)
-        kernels.restore(*self.qkv(_rounded(self.block.norm1(rows))), by_head.numpy())
-        queries, keys, values = by_head.view(3, self.heads * images, length, -1)
-        # For so few tokens this is twice as fast as `scaled_dot_product_attention`.
-        weights = torch.bmm(queries, keys.transpose(1, 2)).mul_(self.block.attn.scale).softmax(dim=2)
-        attended = torch.bmm(weights, values).view(self.heads, len(rows), -1).transpose(0, 1).reshape(rows.shape)
-        kernels.add_restored(*self.project(_rounded(attended)), rows.numpy())
-
-        products, ranges, sums, bias = self.widen(_rounded(self.block.norm2(rows)))
-        hidden = torch.empty(products.shape, dtype=torch.uint8)
-        kernels.gelu_to_bytes(products, ranges, sums, bias, activation_levels(), hidden.numpy())
-        kernels.add_restored(*self.narrow((hidden, ranges)), rows.numpy())
+    def update(self, rows: np.ndarray, tokens: int, narrow: np.ndarray, wide: np.ndarray, ranges: np.ndarray) -> None:
+        """Of the rows of images that have so many `tokens`, in place. The other arrays are room to work in."""
+        (qkv, project, widen, shrink), levels = self.layers, activation_levels()
+        kernels.norm_to_bytes(rows, self.norms[0], levels, narrow, ranges)
+        kernels.attention_to_bytes(*qkv(narrow, ranges), tokens, levels, narrow)
+        kernels.add_restored(*project(narrow, ranges), self.gains[0], rows)
+        kernels.norm_to_bytes(rows, self.norms[1], levels, narrow, ranges)
+        kernels.gelu_to_bytes(*widen(narrow, ranges), levels, wide)
+        kernels.add_restored(*shrink(wide, ranges), self.gains[1], rows)
 
 
 class _Linear:
-    """A layer whose outputs are multiplied by `gain`. Calling it gives what the kernels restore the outputs from."""
+    """Calling it gives what the kernels restore the layer's outputs from."""
 
-    def __init__(self, layer: nn.Linear, gain: torch.Tensor | float = 1.0) -> None:
-        self.weight = packed(layer)
-        self.scale = self.weight.scale * gain
-        self.sums, self.bias = (self.weight.sums * gain).numpy(), (layer.bias * gain).numpy()
+    def __init__(self, layer: nn.Linear) -> None:
+        self.weight, self.bias = packed(layer), _array(layer.bias)
 
-    def __call__(self, rounded: Rounded) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        return self.weight.times(rounded[0], self.scale).numpy(), rounded[1], self.sums, self.bias
+    def __call__(self, rows: np.ndarray, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        return self.weight.times(torch.from_numpy(rows)).numpy(), ranges, self.weight.sums, self.bias
 
 
-def _rounded(rows: torch.Tensor) -> Rounded:
-    integers, ranges = torch.empty(rows.shape, dtype=torch.uint8), np.empty((len(rows), 2), np.float32)
-    kernels.to_bytes(rows.numpy(), activation_levels(), integers.numpy(), ranges)
-    return integers, ranges
+def _array(weight: torch.Tensor) -> np.ndarray:
+    return weight.detach().numpy()

@@ -1,5 +1,5 @@
-# The second stage of dinov2-mixed. The student must look past stronger changes of light than in the first.
-method: dinov2-stage2
+# The default model: the second stage, in which the student must look past stronger changes of light than in the first.
+method: dinov2
 model:
   class_path: reid_zoo.models.ide.module.IDEModule
   init_args:
@@ -12,7 +12,7 @@ model:
     identity_weight: 0.0
     triplet_weight: 0.0
     proxy_weight: 0.5
-    optimization: {optimizer: muon, lr: 7.0e-4, head_lr_factor: 2, layer_decay: 0.92, frozen_layers: 2, warmup: 0.005, cooldown: 0.0, compile: true, int8: true}
+    optimization: {optimizer: muon, lr: 7.0e-4, head_lr_factor: 2, layer_decay: 0.92, frozen_layers: 2, warmup: 0.009375, cooldown: 0.75, compile: true, int8: true}
     augmentation: {shift: 0.04, zoom: 0.1, stretch: 0.1, recolour: 0.35, splice: 0.15, brightness: 0.15, contrast: 0.15, saturation: 0.3, relight: 0.5, grey: 0.02}
     student_augmentation:
       shift: 0.02
@@ -48,6 +48,6 @@ data:
       - {class_path: Nobody, init_args: {share: 0.4, title: shanghaitech-b-ground, licence: "BSD-2-Clause."}}
       - {class_path: Nobody, init_args: {share: 0.6, title: slivers, licence: "Cut from ccp, inria and shanghaitech-b, under their terms; and generated blanks."}}
 trainer:
-  max_epochs: 60
+  max_epochs: 32
   limit_train_batches: 200
   accumulate_grad_batches: 2
