@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from reid_zoo.data.samples import Protocol as Protocol
     from reid_zoo.data.samples import Sample as Sample
     from reid_zoo.data.samples import Split as Split
+    from reid_zoo.deploy.encoder import Encoder as Encoder
     from reid_zoo.deploy.export import export as export
     from reid_zoo.evaluation.ranking import Scores as Scores
     from reid_zoo.evaluation.ranking import score as score
@@ -34,6 +35,7 @@ _HOMES = {
     "Augmentation": "data.augment",
     "Backbone": "networks.backbone",
     "Benchmark": "data.benchmarks.base",
+    "Encoder": "deploy.encoder",
     "Gallery": "search.gallery",
     "GradientModule": "training.gradient",
     "Loss": "training.losses",

@@ -3,7 +3,9 @@
 from itertools import product
 from pathlib import Path
 
+import cv2
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -11,8 +13,41 @@ import torch.nn.functional as F
 
 import reid_zoo
 from reid_zoo.data.images import as_list, read_batches
-from reid_zoo.deploy.export import Deployed
+from reid_zoo.data.rendering import passers_by
+from reid_zoo.deploy.inputs import AnySize
 from reid_zoo.models.cvsl.module import CVSLModule
+from reid_zoo.runtime.engines import _openvino
+
+# Those of ours that TensorRT 10.15's parser lists as supported.
+TENSORRT = """
+Abs Add Atan BatchNormalization Cast Clip Concat Conv Cos Div Einsum Equal Erf Expand Floor Gather GatherND Gemm
+Greater HardSwish IsNaN LayerNormalization LeakyRelu Less MatMul Max MaxPool Min Mul Pow Range ReduceL2 ReduceMax
+ReduceMean ReduceSum Relu Reshape Resize Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Transpose Unsqueeze
+Where
+"""
+
+
+@pytest.fixture
+def transformer():
+    """The default's first block."""
+    model = reid_zoo.load(device="cpu", precision="float32")
+    model.backbone.network.blocks = model.backbone.network.blocks[:1]
+    return model
+
+
+def assert_portable(file, images, wanted):
+    graph = onnx.load(file).graph
+    assert {node.op_type for node in graph.node} <= set(TENSORRT.split())
+    assert onnx.TensorProto.DOUBLE not in {value.type.tensor_type.elem_type for value in graph.value_info}
+    assert not any(a.name == "antialias" and a.i for node in graph.node for a in node.attribute)
+    intel = _openvino().Core().compile_model(file, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    (opencv := cv2.dnn.readNetFromONNX(file)).setInput(images)
+    for found in (
+        onnxruntime.InferenceSession(file).run(None, {"images": images})[0],
+        intel(images)[0],
+        opencv.forward(),
+    ):
+        assert F.cosine_similarity(torch.from_numpy(found), wanted).min() > 0.9999
 
 
 def run(file, crops):
@@ -26,16 +61,56 @@ def test_cvsl_exports_whole_with_any_batch_and_crop_size(cli, picture, tmp_path)
     for count, size in ((1, (80, 160)), (2, (33, 71)), (17, (120, 300))):
         crops = [picture(seed=n, size=size) for n in range(count)]
         assert F.cosine_similarity(run("cvsl.onnx", crops)[0], model.embed(crops)).min() > 0.9999
+    assert_portable("cvsl.onnx", np.stack(crops).transpose(0, 3, 1, 2).copy(), model.embed(crops))
     assert sorted(file.name for file in tmp_path.iterdir()) == ["cvsl.onnx", "saved"]
     assert str(Path(reid_zoo.__file__).parent).encode() not in Path("cvsl.onnx").read_bytes()
     assert "already exists" in cli("export", "saved", fails=True).err
+
+
+@pytest.mark.parametrize(
+    ("target", "mean", "std"), [("ultralytics", 0, 1), ("boxmot", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
+)
+def test_a_tracker_gets_float32_of_one_size(transformer, target, mean, std):
+    reid_zoo.export(transformer, "file.onnx", target=target)
+    assert onnxruntime.InferenceSession("file.onnx").get_inputs()[0].shape == ["batch", 3, 168, 70]
+    assert "Shape" not in {node.op_type for node in onnx.load("file.onnx").graph.node}
+    crops = np.stack([crop.resize((70, 168)) for crop in passers_by(3)])
+    images = ((crops / 255 - mean) / std).transpose(0, 3, 1, 2).astype(np.float32, order="C")
+    assert_portable("file.onnx", images, transformer.embed(crops))
+
+
+def test_int8_is_a_quarter_of_the_size_and_is_checked_on_the_given_crops(cli, transformer, people_folder):
+    transformer.backbone.depth = 1
+    transformer.save_pretrained("saved")
+    cli("export", "saved", "--precision=int8", "--check-on", people_folder())
+    (file,) = Path().glob("*-int8.onnx")
+    floats = 4 * sum(weight.numel() for weight in transformer.parameters())
+    linear_map = 0 if transformer.linear_map is None else 4 * transformer.linear_map.numel()
+    assert file.stat().st_size - linear_map < 0.3 * floats
+    assert 0.99 < F.cosine_similarity(run(file, passers_by(4))[0], transformer.embed(passers_by(4))).min() < 1
+    assert "nowhere" in cli("export", "saved", "--check-on=nowhere", fails=True).err
+
+
+def test_the_encoder_serves_both_trackers_and_gives_no_zeros(transformer):
+    people, encoder = passers_by(2), reid_zoo.Encoder(transformer)
+    frame = np.hstack(people)[..., ::-1]
+    by_corners = encoder.get_features(
+        np.array([[0, 0, 64, 128], [64, 0, 128, 128], [200, 0, 300, 9], [5, 5, 5, 9]]), frame
+    )
+    by_centres = encoder(frame, np.array([[32, 64, 64, 128, 0], [96, 64, 64, 128, 1]]))
+    for found in (by_corners[:2], by_centres):
+        np.testing.assert_allclose(found, transformer.embed(people), atol=1e-5)
+    np.testing.assert_allclose(by_corners[2:] @ by_corners.T, np.eye(4)[2:], atol=0.2)
+    assert (
+        encoder(frame, np.empty((0, 5))).shape == encoder.get_features([], frame).shape == (0, transformer.dimensions)
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_resize_inside_equals_pillows(model, seed):
     crops = torch.randint(256, (2, 3, *np.random.default_rng(seed).integers(4, 300, 2)), dtype=torch.uint8)
     model.forward = lambda pixels: pixels
-    assert torch.equal(Deployed(model)(crops)[0], next(read_batches([as_list(crops)], model.input_size)).float())
+    assert torch.equal(AnySize(model)(crops)[0], next(read_batches([as_list(crops)], model.input_size)).float())
 
 
 def test_an_adapted_model_exports_one_camera(cli, model, picture):

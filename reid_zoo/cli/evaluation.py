@@ -33,6 +33,7 @@ def evaluate(
     rerank: bool,
     record: bool,
     page: str | None,
+    heat_maps: bool,
     overwrite: bool,
     as_json: bool,
     device: str | None,
@@ -41,6 +42,8 @@ def evaluate(
 ) -> None:
     if record and (len(models) > 1 or not _is_own_folder(models[0])):
         raise ValueError("--record needs one model, in a checkpoint folder.")
+    if heat_maps and not page:
+        raise ValueError("--heat-maps are drawn on the report, so add --report.")
     if page:
         require_free(page, ".html", overwrite)
     entrants = {name: _entrant(name, device, precision) for name in models}
@@ -75,7 +78,8 @@ def evaluate(
     if page:
         from reid_zoo.search.report import write_report
 
-        write_report(page, ", ".join(Path(model).name for model in models), evaluation, overwrite=overwrite)
+        title = ", ".join(Path(model).name for model in models)
+        write_report(page, title, evaluation, heat_maps=heat_maps, overwrite=overwrite)
         print(f"The report is in {page}", file=sys.stderr)
 
 

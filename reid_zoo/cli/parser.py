@@ -66,6 +66,7 @@ def _matching(command: NewCommand) -> None:
     search.add_argument("-k", "--top", type=int, default=10, help="results a query (default: %(default)s)")
     search.add_argument("--track", action="store_true", help="the query's images are the frames of one track")
     search.add_argument("--save-gallery", metavar="FILE", help="keep the gallery's embeddings for later searches")
+    _add_heat_maps(search)
     _add_output(search, "search.html", "an .html file")
     _add_json(search)
 
@@ -127,6 +128,7 @@ def _measuring(command: NewCommand) -> None:
         metavar="FILE",
         help="write a page (default: %(const)s)",
     )
+    _add_heat_maps(evaluate)
     _add_overwrite(evaluate)
     _add_json(evaluate)
     _add_reading(evaluate)
@@ -173,7 +175,15 @@ def _sharing(command: NewCommand) -> None:
     export = command("export", "sharing", "Write a deep model as one ONNX file, and check it.")
     export.add_argument("model", metavar="MODEL", help=MODEL)
     export.add_argument("--camera", help="of an adapted model (default: the whole site)")
-    _add_output(export, None, "an .onnx file (default: <name>[-<camera>].onnx)")
+    export.add_argument("--precision", choices=("float32", "int8"), default="float32", help="default: %(default)s")
+    export.add_argument(
+        "--for",
+        dest="target",
+        choices=("ultralytics", "boxmot"),
+        help="take float32 of one size, as that tracker gives",
+    )
+    export.add_argument("--check-on", metavar="IMAGES", help="crops of people (default: rendered ones)")
+    _add_output(export, None, "an .onnx file (default: <name>[-<camera>][-<tracker>][-int8].onnx)")
 
 
 def number(text: str) -> float:
@@ -196,6 +206,10 @@ def _add_reading(command: ArgumentParser) -> None:
 def _add_output(command: ArgumentParser, default: str | None, kind: str) -> None:
     command.add_argument("-o", "--output", default=default, help=f"{kind} (default: {default})" if default else kind)
     _add_overwrite(command)
+
+
+def _add_heat_maps(command: ArgumentParser) -> None:
+    command.add_argument("--heat-maps", action="store_true", help="show on the page what decides each match")
 
 
 def _add_json(command: ArgumentParser) -> None:

@@ -19,6 +19,7 @@ def search(
     gallery: str,
     top: int,
     track: bool,
+    heat_maps: bool,
     false_accepts: float,
     output: str,
     save_gallery: str | None,
@@ -43,8 +44,9 @@ def search(
     if save_gallery:
         known.save(save_gallery, overwrite=overwrite)
     results = known.search(paths, top, camera=cameras, track=track, false_accepts=false_accepts, progress=True)
-    queries = [paths[len(paths) // 2]] if track else paths
-    write_results(output, known, queries, results, overwrite=overwrite)
+    shown = slice(len(paths) // 2, len(paths) // 2 + 1) if track else slice(None)
+    queries = paths[shown]
+    write_results(output, known, queries, results, cameras=cameras[shown], heat_maps=heat_maps, overwrite=overwrite)
     if as_json:
         found = [{"query": q, "matches": [m._asdict() for m in ms]} for q, ms in zip(queries, results, strict=True)]
         print(json.dumps({"queries": found}, indent=2))

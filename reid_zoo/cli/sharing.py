@@ -1,6 +1,7 @@
 """`reid-zoo push`, `download` and `export`."""
 
 import sys
+from typing import Any
 
 from reid_zoo.cli.adding import add
 from reid_zoo.cli.arguments import require_free, stem_for
@@ -28,11 +29,21 @@ def download(source: str, name: str | None, overwrite: bool) -> None:
     add(str(folder), name or address.partition("@")[0].rpartition("/")[2], overwrite)
 
 
-def export(model: str, output: str | None, camera: str | None, overwrite: bool) -> None:
+def export(
+    model: str,
+    output: str | None,
+    camera: str | None,
+    precision: Any,
+    target: Any,
+    check_on: str | None,
+    overwrite: bool,
+) -> None:
     from reid_zoo.deploy.export import export
 
     loaded = load(model, device="cpu")
-    output = output or stem_for(loaded.title, camera) + ".onnx"
+    output = output or stem_for(loaded.title, camera, target, precision.removeprefix("float32")) + ".onnx"
     require_free(output, ".onnx", overwrite)
-    cosine = export(loaded, output, camera=camera, overwrite=overwrite)
+    cosine = export(
+        loaded, output, camera=camera, precision=precision, target=target, check_on=check_on, overwrite=overwrite
+    )
     print(f"Saved {output}. In onnxruntime its lowest cosine with PyTorch is {cosine:.6f}.", file=sys.stderr)

@@ -108,6 +108,13 @@ def render(body: Body, outfit: Outfit, camera: Camera, yaw: float, phase: float,
     return Frame(_photographed(figure, camera, rng), (joints @ view + feet)[:, :2], mask)
 
 
+def passers_by(count: int) -> list[Image.Image]:
+    """Crops of so many people, each in another camera. They are the same every time."""
+    rng = np.random.default_rng(0)
+    looks = ((Body.random(rng), Outfit.random(rng), Camera.random(rng)) for _ in range(count))
+    return [render(*look, rng.uniform(-180, 180), rng.uniform(0, 2 * np.pi), rng).image for look in looks]
+
+
 def _skeleton(body: Body, phase: float) -> np.ndarray:
     """The 17 joints as (left, up, forward), from the ground between the feet."""
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeGuard
 
 import numpy as np
 import torch
@@ -12,11 +12,13 @@ from PIL import Image
 
 from reid_zoo.data.boxes import Boxes, BoxFormat, crops_in
 from reid_zoo.data.cameras import cameras_below
-from reid_zoo.data.images import Colour, Images, OneImage, as_list
+from reid_zoo.data.images import Colour, Images, OneImage, as_list, read_batch
 from reid_zoo.evaluation.distances import Distance
 from reid_zoo.evaluation.ranking import Embeddings
 from reid_zoo.files import StrPath
 from reid_zoo.networks.base import ZooModel
+from reid_zoo.networks.occlusion import covered, heat_map
+from reid_zoo.progress import progress_bar
 
 BATCH_SIZE = 32
 NOBODY = 0.5
@@ -109,6 +111,34 @@ class ReIDModel(ZooModel):
         embeddings[rows] = self.for_camera(camera).embed([crops[row] for row in rows], batch_size=batch_size)
         return embeddings
 
+    def heat_maps(
+        self,
+        images: Images,
+        against: Images | None = None,
+        *,
+        camera: Cameras = None,
+        color: Colour = "rgb",
+        progress: bool = False,
+    ) -> torch.Tensor:
+        """Maps (N, *input_size) in [0, 1]: how much covering each place of a crop moves it away from `against`.
+
+        `against` is one crop or embedding for all, or one for each; by default each crop itself. `camera` is for both.
+        """
+        crops = as_list(images, color)
+        names, maps = one_each(camera, len(crops)), torch.empty(len(crops), *self.input_size)
+        own = self.embed(crops, camera=names)
+        if against is not None and not are_embeddings(against):
+            others = as_list(against, color)
+            against = self.embed(others, camera=names if len(others) == len(crops) else camera)
+        targets = own if against is None else self.checked(against).cpu()
+        if len(targets) not in (1, len(crops)):
+            raise ValueError(f"against must be one crop, or one for each of {len(crops)}; got {len(targets)}.")
+        for row in progress_bar(range(len(crops)), len(crops), "Covering crops", show=progress):
+            copies = self.embed(covered(read_batch([crops[row]], self.input_size)[0]), camera=names[row])
+            distances = self.distance(targets[[row % len(targets)]], torch.cat([own[[row]], copies]))[0]
+            maps[row] = heat_map(distances[1:] - distances[0], self.input_size)
+        return maps
+
     def for_camera(self, camera: str | None) -> "ReIDModel":
         """What embeds that camera's crops."""
         if camera is not None:
@@ -153,6 +183,10 @@ class ReIDModel(ZooModel):
     def own_distance(self) -> Distance | None:
         """`distance` if a subclass has replaced it. Otherwise None, as `score` has a faster Euclidean route."""
         return None if type(self).distance is ReIDModel.distance else self.distance
+
+
+def are_embeddings(images: object) -> TypeGuard[Embeddings]:
+    return isinstance(images, Embeddings) and images.ndim == 2 and "float" in str(images.dtype)
 
 
 def one_each(camera: Cameras, count: int) -> list[str | None]:

@@ -170,9 +170,9 @@ def first_output(output: torch.Tensor | Sequence[torch.Tensor]) -> torch.Tensor:
     return output if isinstance(output, torch.Tensor) else output[0]
 
 
-def require_agreement(found: torch.Tensor, wanted: torch.Tensor) -> float:
+def require_agreement(found: torch.Tensor, wanted: torch.Tensor, least: float = MIN_COSINE) -> float:
     """The lowest cosine between onnxruntime's rows and PyTorch's."""
-    if not (lowest := float(torch.cosine_similarity(found.flatten(1), wanted.flatten(1)).min())) > MIN_COSINE:
+    if not (lowest := float(torch.cosine_similarity(found.flatten(1), wanted.flatten(1)).min())) > least:
         raise ValueError(f"onnxruntime disagrees with PyTorch (cosine {lowest:.5f}), so nothing was written.")
     return lowest
 

@@ -29,7 +29,7 @@ def route_of(network: Any) -> Route:
 
 
 def unfuse_attention(network: nn.Module) -> None:
-    """On a CPU, and for so few tokens, the fused kernel's backward pass is several times slower than plain products."""
+    """Plain products train several times faster on a CPU, for so few tokens, and export to plainer graphs."""
     for layer in network.modules():
         if isinstance(getattr(layer, "fused_attn", None), bool):
             vars(layer)["fused_attn"] = False

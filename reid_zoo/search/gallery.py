@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple, Self, TypeGuard
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,11 +13,10 @@ import torch.nn.functional as F
 
 from reid_zoo.data.images import Colour, Images, as_list
 from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
-from reid_zoo.evaluation.ranking import Embeddings
 from reid_zoo.files import StrPath
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.config import identity_of
-from reid_zoo.networks.reid import Cameras, ReIDModel, one_each
+from reid_zoo.networks.reid import Cameras, ReIDModel, are_embeddings, one_each
 from reid_zoo.search import gallery_file
 from reid_zoo.search.gallery_file import Entry, Saved
 from reid_zoo.search.index import QUERIES_AT_ONCE, Index
@@ -124,7 +123,7 @@ class Gallery:
         if k < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
         queries, about = self._embedded(images, camera, color, track, progress)
-        told = _are_embeddings(images)  # whoever made them knew the cameras
+        told = are_embeddings(images)  # whoever made them knew the cameras
         rules = [Rule.of(self.model, false_accepts, told or query.camera is not None) for query in about]
         with self._lock:
             if not len(self):
@@ -248,7 +247,7 @@ class Gallery:
         self, images: Images, camera: Cameras, color: Colour, track: bool, progress: bool
     ) -> tuple[torch.Tensor, list[Entry]]:
         """The rows, and for each an entry that has no name yet."""
-        if _are_embeddings(images):
+        if are_embeddings(images):
             rows = self.model.checked(images).detach().cpu()
             if not torch.linalg.vector_norm(rows, dim=1).isfinite().all():
                 raise ValueError("The embeddings hold NaN or infinite values.")
@@ -297,10 +296,6 @@ def _of_somebody(model: ReIDModel, frames: torch.Tensor) -> torch.Tensor:
     """A track's frames that show a person, or all of them if none does."""
     shown = ~model.shows_nobody(frames)
     return frames[shown] if shown.any() else frames
-
-
-def _are_embeddings(images: object) -> TypeGuard[Embeddings]:
-    return isinstance(images, Embeddings) and images.ndim == 2 and "float" in str(images.dtype)
 
 
 def _source(path: StrPath) -> str:

@@ -20,6 +20,7 @@ class Tile(NamedTuple):
     label: str
     note: str = ""
     mark: str = ""  # "right", "wrong", "accepted" or nothing
+    camera: str | None = None
 
 
 class Row(NamedTuple):

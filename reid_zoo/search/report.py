@@ -6,6 +6,7 @@ from reid_zoo.evaluation.protocols import MEASURES
 from reid_zoo.files import StrPath
 from reid_zoo.models.pose.drawing import draw_body
 from reid_zoo.search import charts
+from reid_zoo.search.heat import CAPTION, with_heat
 from reid_zoo.search.page import Tile, write_page
 from reid_zoo.search.review import Review
 from reid_zoo.zoo.evaluation import Evaluation
@@ -13,7 +14,9 @@ from reid_zoo.zoo.evaluation import Evaluation
 WORST_QUERIES = 10
 
 
-def write_report(file: StrPath, name: str, evaluation: Evaluation, *, overwrite: bool = False) -> None:
+def write_report(
+    file: StrPath, name: str, evaluation: Evaluation, *, heat_maps: bool = False, overwrite: bool = False
+) -> None:
     assert evaluation.first is not None
     review = Review(*evaluation.first)
     worst = review.worst(WORST_QUERIES)
@@ -27,7 +30,8 @@ def write_report(file: StrPath, name: str, evaluation: Evaluation, *, overwrite:
         measures=MEASURES,
         cmc=charts.cmc_curves(evaluation.trials),
         distances=charts.distance_histogram(*review.distances(), review.model.threshold),
-        worst=worst,
+        worst=with_heat(review.model, worst) if heat_maps else worst,
+        heat_caption=CAPTION * heat_maps,
         **(_inside_cvsl(cvsl, [str(row.query.picture) for row in worst]) if cvsl else {"skeletons": []}),
     )
 

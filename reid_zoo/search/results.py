@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from reid_zoo.files import StrPath
 from reid_zoo.search.gallery import Gallery, Match
+from reid_zoo.search.heat import CAPTION, with_heat
 from reid_zoo.search.page import Row, Tile, write_page
 
 SHOWN_QUERIES = 200
@@ -16,15 +17,20 @@ def write_results(
     queries: Sequence[str],
     results: Sequence[Sequence[Match]],
     *,
+    cameras: Sequence[str | None] = (),
+    heat_maps: bool = False,
     overwrite: bool = False,
 ) -> None:
+    seen_by = dict(zip(queries, cameras, strict=False))
     rows = [
-        Row(Tile(query, "query", os.path.basename(query)), [_tile(match) for match in matches])
+        Row(Tile(query, "query", os.path.basename(query), camera=seen_by.get(query)), list(map(_tile, matches)))
         for query, matches in zip(queries[:SHOWN_QUERIES], results, strict=False)
     ]
     summary = f"Showing {len(rows)} of {len(queries)} queries against {len(gallery)} entries, nearest first. "
     if gallery.model.threshold is not None:
         summary += "A green frame marks a crop under its cut-off, which is near enough to count as the same person."
+    if heat_maps:
+        rows, summary = with_heat(gallery.model, rows), f"{summary} {CAPTION}"
     title = f"Search with {gallery.model.title}"
     write_page(file, "search.html", overwrite=overwrite, title=title, summary=summary, rows=rows)
 
@@ -33,4 +39,4 @@ def _tile(match: Match) -> Tile:
     cutoff = "" if match.cutoff is None else f"cut-off {match.cutoff:.2f}"
     lines = f"{match.distance:.2f}{' ✓' * match.accepted}", cutoff, match.camera, os.path.basename(match.source or "")
     note = "\n".join(filter(None, lines))
-    return Tile(match.source, match.name, note, "accepted" * match.accepted)
+    return Tile(match.source, match.name, note, "accepted" * match.accepted, match.camera)

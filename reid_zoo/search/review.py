@@ -52,4 +52,4 @@ class Review:
 
 
 def _tile(sample: Sample, note: str, mark: str = "") -> Tile:
-    return Tile(sample.path, sample.person, note, mark)
+    return Tile(sample.path, sample.person, note, mark, sample.camera)

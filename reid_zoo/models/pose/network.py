@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import nn
 
 from reid_zoo.data.body import JOINTS, MASK_SIZE, Body, in_pixels
@@ -81,7 +83,10 @@ class Pose(ZooModel):
     def locate(self, images: torch.Tensor) -> Body:
         """The bodies in RGB images (N, 3, H, W) in [0, 255], of any one size."""
         if images.shape[2:] != self.input_size:
-            images = F.interpolate(images.float(), self.input_size, mode="bilinear", antialias=True)
+            # As products, because some runtimes refuse an exported resize with antialiasing and others ignore it.
+            down, across = (_resampling(*sides) for sides in zip(images.shape[2:], self.input_size, strict=True))
+            with torch.autocast(images.device.type, enabled=False):
+                images = down.T.to(images.device) @ images.float() @ across.to(images.device)
         return self.decode(self.logits(self.normalise(images)))
 
     def logits(self, pixels: torch.Tensor) -> Logits:
@@ -143,6 +148,12 @@ def as_pose(model: ZooModel) -> Pose:
     if not isinstance(model, Pose):
         raise ValueError(f"{model.title} is not a pose model.")
     return model
+
+
+def _resampling(given: int, wanted: int) -> torch.Tensor:
+    """The weights (given, wanted) of a bilinear resize."""
+    identity = Image.fromarray(np.eye(given, dtype=np.float32))
+    return torch.from_numpy(np.array(identity.resize((wanted, given), Image.Resampling.BILINEAR)))
 
 
 def _convolution(inputs: int, outputs: int, size: int) -> nn.Module:

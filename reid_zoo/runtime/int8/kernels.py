@@ -43,9 +43,7 @@ def to_bytes(values: np.ndarray, levels: np.float32, out: np.ndarray, ranges: np
 
 
 @kernel
-def norm_to_bytes(
-    values: np.ndarray, norm: Norm, levels: np.float32, out: np.ndarray, ranges: np.ndarray
-) -> None:
+def norm_to_bytes(values: np.ndarray, norm: Norm, levels: np.float32, out: np.ndarray, ranges: np.ndarray) -> None:
     """Layer norm, then as `to_bytes`."""
     (weight, bias, epsilon), normed = norm, np.empty(values.shape[1], np.float32)
     for row in range(len(values)):
