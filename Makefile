@@ -25,9 +25,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Speed beside torchreid; with DEVICE=cuda, on a GPU. It needs Market-1501 in $REID_ZOO_DATA, and an idle machine.
+# Speed beside torchreid and Intel's model; with DEVICE=cuda, on a GPU. docs/speed.md says what it needs.
 bench: install
 	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(if $(filter cpu,$(DEVICE)),$(BIN)/python benchmarks/speed_intel.py)
 	for work in embed score train; do $(BIN)/python benchmarks/speed_$$work.py $(DEVICE) || exit 1; done
 	$(BIN)/python benchmarks/$(if $(filter cuda,$(DEVICE)),speed_to_accuracy,speed_commands).py
 

@@ -49,7 +49,7 @@ class Index:
     def _nearest(self, queries: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
         distances, rows, start = queries.new_empty(len(queries), 0), torch.empty(len(queries), 0).long(), 0
         for block in self.blocks:
-            products = (block.rows @ queries[0])[None] if len(queries) == 1 else queries @ block.rows.T
+            products = _products(queries, block.rows)
             best = products.mul_(-2).add_(block.lengths).topk(min(k, len(block.rows)), largest=False).indices
             # The products rank well, but lose small distances to rounding.
             exact = torch.stack(
@@ -59,6 +59,12 @@ class Index:
             distances, rows = distances[:, :k], torch.cat([rows, start + best], dim=1).gather(1, order[:, :k])
             start += len(block.rows)
         return distances, rows
+
+
+def _products(queries: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    if len(queries) > 1:
+        return queries @ rows.T
+    return torch.from_numpy(rows.numpy() @ queries[0].numpy())[None]  # torch's takes over twice as long on AMD
 
 
 def _block(rows: torch.Tensor) -> Block:

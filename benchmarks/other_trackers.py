@@ -1,0 +1,73 @@
+"""BoT-SORT of boxmot and of ultralytics on MOT16-09: without appearance, with an exported file and with `Encoder`.
+
+python benchmarks/other_trackers.py [MODEL]
+
+Run it in an environment of its own that has those two and `trackers`. All get the default detector's boxes at 5 frames
+a second. The appearance threshold follows from the model's own, and nothing was tuned on this sequence.
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false")
+
+import numpy as np
+from boxmot import BotSort
+from tracking import FPS, detected, rows_of
+from tracking_scores import DATA, mot_labels, scores
+from ultralytics.engine.results import Boxes
+from ultralytics.trackers import BOTSORT
+from ultralytics.utils import ROOT, YAML
+
+import reid_zoo
+from reid_zoo.zoo.catalogue import DEFAULT_MODEL
+
+SEQUENCE, LEAST_OVERLAP = "MOT16-09", 0.1
+
+
+def boxmot(source, half_distance):
+    given = {"reid_weights": source} if isinstance(source, Path) else {"reid_model": source}
+    gates = {"appearance_thresh": half_distance, "proximity_thresh": 1 - LEAST_OVERLAP} if half_distance else {}
+    return BotSort(use_embeddings=source is not None, use_cmc=False, **given, **gates).update
+
+
+def ultralytics(source, half_distance):
+    options = YAML.load(ROOT / "cfg/trackers/botsort.yaml") | {"gmc_method": None, "with_reid": source is not None}
+    if half_distance:
+        options |= {"appearance_thresh": 1 - half_distance, "proximity_thresh": LEAST_OVERLAP}
+    tracker = BOTSORT(SimpleNamespace(**options | ({"model": str(source)} if isinstance(source, Path) else {})))
+    if isinstance(source, reid_zoo.Encoder):
+        tracker.encoder, tracker.args.model = source, "reid_zoo"
+    return lambda boxes, frame: tracker.update(Boxes(boxes, frame.shape[:2]), frame)
+
+
+def idf1(update, frames):
+    rows = []
+    for number, frame, boxes in frames:
+        found = np.asarray(update(np.hstack([boxes, np.tile([0.95, 0], (len(boxes), 1))]).astype("f"), frame))
+        rows += rows_of(number, found[:, 4], found[:, :4]) if len(found) else []
+    return scores([(mot_labels(SEQUENCE), np.array(rows))], frames=[number for number, _, _ in frames])
+
+
+def main(name=DEFAULT_MODEL):
+    model = reid_zoo.load(name, device="cpu")
+    frames = [(n, frame[..., ::-1].copy(), boxes) for n, _, frame, boxes in detected(DATA / "mot" / SEQUENCE)]
+    half_distance = round(model.threshold**2 / 4, 2)  # both halve the cosine distance
+    print(f"{name} at {FPS} frames a second; half its threshold's cosine distance is {half_distance}")
+    with tempfile.TemporaryDirectory() as folder:
+        for tracker in (boxmot, ultralytics):
+            reid_zoo.export(model, file := Path(folder, f"{tracker.__name__}.onnx"), target=tracker.__name__)
+            for label, source, gate in (
+                ("no appearance", None, None),
+                ("Encoder, its own thresholds", reid_zoo.Encoder(model), None),
+                ("Encoder", reid_zoo.Encoder(model), half_distance),
+                ("file", file, half_distance),
+            ):
+                print(f"{tracker.__name__} | {label} | IDF1 {idf1(tracker(source, gate), frames):.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,69 @@
+"""Files and boxes to embeddings on a CPU, beside Intel's 0277 in its INT8 form.
+
+python benchmarks/speed_intel.py [MODEL...]
+
+The peer runs in OpenVINO itself, with OpenCV to decode and resize, in the faster of its latency and throughput modes.
+Its files must be in $REID_ZOO_DATA/intel/reid/INT8. Each time is the best of several runs.
+"""
+
+import os
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from timing import best_of, row
+
+import reid_zoo
+from reid_zoo.data.benchmarks import Market1501
+from reid_zoo.runtime.engines import _openvino
+
+FILE = Path(os.environ["REID_ZOO_DATA"], "intel/reid/INT8/person-reidentification-retail-0277.xml")
+BOXES = [(200 * n, 50 * n, 200 * n + 90, 50 * n + 220) for n in range(8)]
+
+
+def peer(mode):
+    openvino = _openvino()
+    steps = openvino.preprocess.PrePostProcessor(openvino.Core().read_model(FILE))
+    steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
+    steps.input().model().set_layout(openvino.Layout("NCHW"))
+    options = {"PERFORMANCE_HINT": mode, "ENABLE_CPU_PINNING": False}
+    queue = openvino.AsyncInferQueue(openvino.Core().compile_model(steps.build(), "CPU", options))
+    queue.set_callback(lambda request, rows: rows.append(request.get_output_tensor(0).data.copy()))
+
+    def embed(crops):
+        rows = []
+        for crop in crops:
+            queue.start_async(cv2.resize(cv2.imread(crop) if isinstance(crop, str) else crop, (128, 256))[None], rows)
+        queue.wait_all()
+        return np.concatenate(rows)
+
+    return embed
+
+
+def rested(repeats, work):
+    time.sleep(0.3)  # the last library's threads still spin
+    return best_of(repeats, work)[0]
+
+
+def main(*names):
+    if not FILE.exists():
+        return print(f"Intel's model is left out, because there is no {FILE}.")
+    cv2.setNumThreads(1)
+    models = [reid_zoo.load(name, device="cpu") for name in names or ("dinov2-mixed", "mini-mixed")]
+    peers = [peer(mode) for mode in ("LATENCY", "THROUGHPUT")]
+    paths = [sample.path for sample in Market1501().test_protocols()[0].gallery[-1000:]]
+    frame = cv2.resize(cv2.imread(paths[0]), (1920, 1080))
+    cut = [frame[top:bottom, left:right] for left, top, right, bottom in BOXES]
+    row("Milliseconds, and times as fast", "Intel's 0277", *(model.title for model in models))
+    for label, crops, repeats in (("One file", paths[:1], 50), ("8 boxes", cut, 20), ("1,000 files", paths, 2)):
+        theirs = min(rested(repeats, partial(embed, crops)) for embed in peers)
+        works = (partial(m.embed_boxes, frame, BOXES) if crops is cut else partial(m.embed, crops) for m in models)
+        ours = [rested(repeats, work) for work in works]
+        row(label, f"{1000 * theirs:,.1f}", *(f"{1000 * own:,.1f} ({theirs / own:.2f})" for own in ours))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
