@@ -9,6 +9,7 @@ model:
     pooling: token-avg
     last_stride: 2
     width: 768
+    limb_widths: false
     repaint: 0.6
     viewpoint_weight: 0.25
     whitening: 0.3

@@ -7,10 +7,9 @@ model:
     input_size: [128, 64]
     pooling: avg
     last_stride: 2
-    width: 256
     optimization: {lr: 1.5e-3, head_lr_factor: 2}
 data:
   class_path: reid_zoo.data.benchmarks.Synthetic
-  init_args: {people: 160, outfits: 4, cameras: 2, frames: 2, people_per_batch: 8, val_fraction: 0}
+  init_args: {people: 160, outfits: 4, cameras: 2, frames: 2, people_per_batch: 8, val_fraction: 0.1}
 trainer:
   max_epochs: 8

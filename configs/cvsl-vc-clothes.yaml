@@ -14,6 +14,6 @@ model:
     augmentation: {shift: 0.06, zoom: 0.06, erase: 0.5}
 data:
   class_path: reid_zoo.data.benchmarks.VCClothes
-  init_args: {people_per_batch: 8, images_per_person: 8, val_fraction: 0}
+  init_args: {people_per_batch: 8, images_per_person: 8, val_fraction: 0.1}
 trainer:
   max_epochs: 60

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import torch.nn.functional as F
 from lightning.pytorch import Trainer
 
 import reid_zoo
@@ -17,8 +18,10 @@ from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.data.body import Body
 from reid_zoo.data.sampler import IdentitySampler
 from reid_zoo.data.samples import Sample
+from reid_zoo.models.cvsl.balance import balance
 from reid_zoo.models.cvsl.losses import look_alike_loss, viewpoint_loss
 from reid_zoo.models.cvsl.module import CVSLModule
+from reid_zoo.models.cvsl.network import Parts
 from reid_zoo.models.cvsl.shape import ShapeBranch
 from reid_zoo.training.adversary import ClothesAdversary, adversarial_loss
 
@@ -117,15 +120,49 @@ def test_groups_show_two_sides_wherever_they_can(seed):
             assert len({viewpoints[row] for row in group}) == (1 if person == "0" else 2)
 
 
-@pytest.mark.parametrize("fusion", ["adaptive", "concatenation", "appearance", "shape"])
-def test_every_fusion_trains_in_mixed_precision_and_can_be_inspected(cli, fusion, picture):
-    options = [f"--model.fusion={fusion}", "--model.repaint=0.5", "--model.whitening=0.3", "--trainer.max_steps=2"]
+def test_the_shape_counts_more_where_clothes_mislead_and_less_where_joints_are_doubtful(monkeypatch):
+    model = CVSLModule("test_resnet.r160_in1k", (64, 32), pretrained=False).model
+    people, outfits, cameras = torch.tensor(list(product(range(16), range(2), range(2)))).T
+    samples = [
+        Sample(str(n), *map(str, row)) for n, row in enumerate(torch.stack([people, cameras, outfits], 1).tolist())
+    ]
+    sure = Body.unknown(64)._replace(confidence=torch.ones(64, 17))
+    monkeypatch.setattr(model.pose, "bodies", lambda paths: sure)
+
+    def telling(labels, noise):
+        return F.normalize(torch.randn(32, 64)[labels] + noise * torch.randn(64, 64))
+
+    def weight(appearance, shape, trust=1.0):
+        monkeypatch.setattr(model, "inspect", lambda paths: Parts(None, appearance, shape, None))
+        balance(model, samples)
+        fused, weights = model.fusion({"appearance": appearance, "shape": shape}, torch.full((64, 1), trust))
+        torch.testing.assert_close(fused.norm(dim=1), torch.ones(64))
+        return weights.mean()
+
+    kept, changed, shape = telling(people, 1.3), telling(2 * people + outfits, 1.3), telling(people, 1.3)
+    assert weight(kept, telling(0 * people, 100)) < 0.15 < weight(kept, shape) < 0.7 < weight(changed, shape)
+    assert weight(kept, shape, trust=0) == 0 < weight(kept, shape, trust=0.5) < weight(kept, shape) / 2
+
+
+def test_limb_widths_follow_the_mask():
+    branch, thin = ShapeBranch(widths=True).eval(), torch.zeros(1, 64, 32)
+    thin[..., 14:18] = 1
+    body = Body(0.1 * torch.randn(1, 17, 2), torch.ones(1, 17), torch.zeros(1), thin)
+    assert not torch.allclose(branch(body), branch(body._replace(mask=F.max_pool2d(thin, 5, 1, 2))), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("fusion", "width"), [*product(("adaptive", "concatenation", "appearance", "shape"), ["null"]), ("adaptive", 32)]
+)
+def test_every_fusion_trains_in_mixed_precision_and_can_be_inspected(cli, fusion, width, picture):
+    options = [f"--model.fusion={fusion}", f"--model.width={width}"]
+    options += ["--model.repaint=0.5", "--model.whitening=0.3", "--trainer.max_steps=2"]
     cli("fit", *RENDERED, *options, "--trainer.precision=bf16-mixed")
     model, crops = reid_zoo.load("runs/cvsl-synthetic/version_0/model"), [picture(seed=n) for n in range(3)]
     parts = model.inspect(crops)
     torch.testing.assert_close(parts.fused, model.embed(crops))
     torch.testing.assert_close(parts.appearance, model.appearance.embed(crops))
-    share = {"appearance": (0, 0), "shape": (1, 1), "concatenation": (0.5, 0.5), "adaptive": (0.01, 0.99)}[fusion]
+    share = {"appearance": (0, 0), "shape": (1, 1), "concatenation": (0.5, 0.5), "adaptive": (1e-6, 0.99)}[fusion]
     assert share[0] <= parts.shape_weight.mean() <= share[1]
     assert model.record.training["keypoints"] == "pose"
 

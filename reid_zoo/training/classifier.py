@@ -110,11 +110,11 @@ class ClassifierModule(GradientModule):
         return F.cross_entropy(logits, batch.people, label_smoothing=self.objective.label_smoothing)
 
     def on_validation_start(self) -> None:
-        self._refresh_maps()
+        self.refresh()
         super().on_validation_start()
 
     def on_save_checkpoint(self, state: dict[str, Any]) -> None:
-        self._refresh_maps()
+        self.refresh()
         super().on_save_checkpoint(state)
 
     def on_load_checkpoint(self, state: dict[str, Any]) -> None:
@@ -128,10 +128,11 @@ class ClassifierModule(GradientModule):
 
     def on_train_end(self) -> None:
         super().on_train_end()
-        self._refresh_maps()
+        self.refresh()
 
     @torch.no_grad()
-    def _refresh_maps(self) -> None:
+    def refresh(self) -> None:
+        """Solve for what the model holds beside its trained weights, before it is scored or saved."""
         # A short fine-tuning sees too little to improve on the map that it started with.
         brief = self.start_from is not None and self.global_step < REMEMBERED_BATCHES
         if self.trainer.state.fn != "fit" or not self.people or brief:

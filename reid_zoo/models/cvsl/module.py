@@ -14,9 +14,12 @@ from reid_zoo.data.images import Size
 from reid_zoo.data.keypoints import read_keypoints
 from reid_zoo.data.loaders import Needs, TrainBatch
 from reid_zoo.data.repaint import garments, mean_colour, repainted
+from reid_zoo.data.samples import samples_in
+from reid_zoo.models.cvsl.balance import balance
 from reid_zoo.models.cvsl.fusion import FusionKind
 from reid_zoo.models.cvsl.losses import look_alike_loss, viewpoint_loss
 from reid_zoo.models.cvsl.network import CVSL
+from reid_zoo.models.ide.module import take_over
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.models.pose.network import BATCH_SIZE, as_pose
 from reid_zoo.networks.backbone import Backbone, Pooling
@@ -43,7 +46,7 @@ class CVSLModule(ClassifierModule):
         pose: The pose model that goes into the checkpoint, and by default finds the training joints.
         keypoints: Other training joints: a file of `reid-zoo keypoints`, or a folder of mmpose's JSON.
         fusion: "adaptive"; for ablations "concatenation", or "appearance" or "shape" alone.
-        width: Of the space in which the branches are joined.
+        width: Mix the branches in a space of this size, as the paper does. By default they stay side by side.
         repaint: Chance that a training crop gets other clothes.
         viewpoint_weight: Of each branch's viewpoint-aware loss.
         look_alike_weight: Of the appearance branch's loss against strangers in similar clothes.
@@ -58,9 +61,11 @@ class CVSLModule(ClassifierModule):
         pretrained: Begin with timm's weights for the backbone, downloaded on first use.
         start_from: Begin with a CVSL model of the zoo, or with an IDE model as the appearance branch.
         extra_losses: Further terms of your own, on the fused features.
+        limb_widths: Tell the shape branch how wide the mask is along each bone.
     """
 
     model: CVSL
+    balanced_at = 0  # the step
 
     def __init__(
         self,
@@ -71,7 +76,7 @@ class CVSLModule(ClassifierModule):
         pose: str = "pose",
         keypoints: str | None = None,
         fusion: FusionKind = "adaptive",
-        width: int = 512,
+        width: int | None = None,
         repaint: float = 0.0,
         viewpoint_weight: float = 0.5,
         look_alike_weight: float = 0.2,
@@ -86,13 +91,21 @@ class CVSLModule(ClassifierModule):
         pretrained: bool = True,
         start_from: str | None = None,
         extra_losses: list[Loss] | None = None,
+        limb_widths: bool = True,
     ) -> None:
         if not 0 <= repaint <= 1 or (repaint and cal_weight):
             raise ValueError("repaint must be from 0 to 1, and 0 with cal_weight: repainted clothes have no label.")
         estimator = as_pose(load(pose, device="cpu"))
         with torch.device("meta"):
             appearance = IDE(backbone, input_size, pooling, last_stride, linear_map=whitening > 0)
-        model = CVSL(appearance.arguments(), network_of(estimator), fusion, width, **appearance.preprocessing)
+        model = CVSL(
+            appearance.arguments(),
+            network_of(estimator),
+            fusion,
+            width,
+            limb_widths=limb_widths,
+            **appearance.preprocessing,
+        )
         model.pose.load_state_dict(estimator.state_dict())
         model.record.training["pose"] = estimator.record.summary()
         objective = Objective(
@@ -115,7 +128,8 @@ class CVSLModule(ClassifierModule):
         return self.model.appearance.backbone
 
     def begin_with(self, start: ZooModel, source: str) -> None:
-        take_weights(self.model.appearance if isinstance(start, IDE) else self.model, start, source)
+        if take_over(self.model.appearance, start) is None:
+            take_weights(self.model.appearance if isinstance(start, IDE) else self.model, start, source)
         if isinstance(start, CVSL):
             self.model.record.training["pose"] = start.record.training["pose"]
 
@@ -126,6 +140,13 @@ class CVSLModule(ClassifierModule):
 
     def whitened(self) -> list[tuple[NeckedModel, WithinPersonScatter | None]]:
         return [*super().whitened(), (self.model.appearance, self.appearance_variation)]
+
+    def refresh(self) -> None:
+        super().refresh()
+        if self.trainer.state.fn == "fit" and self.balanced_at != self.global_step:
+            held_back = list(dict.fromkeys(samples_in(self.data.fitting.protocols)))
+            balance(self.model, held_back or self.data.labelled)
+            self.balanced_at = self.global_step
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -152,7 +173,8 @@ class CVSLModule(ClassifierModule):
     def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
         assert batch.body is not None
         branches = self.model.branches(pixels, batch.body, self.model.fusion.branches)
-        fused = self.model.fusion(branches)[0]
+        # Side by side, the branches train with equal weights: theirs can only be judged on people not trained on.
+        fused = self.model.fusion(branches)[0] if self.model.fusion.width else torch.cat([*branches.values()], dim=1)
         losses = self.identity_losses(fused, self.model.neck(fused), batch)
         for name, features in branches.items():
             losses[f"{name}_identity"] = self.classification(self.branch_classifiers[name], features, batch)

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 
 from reid_zoo.data.body import Body
 from reid_zoo.data.images import Colour, Images, Size, as_list
-from reid_zoo.models.cvsl.fusion import Fusion, FusionKind
-from reid_zoo.models.cvsl.shape import ShapeBranch
+from reid_zoo.models.cvsl.fusion import FusionKind, Mixing, Weighing
+from reid_zoo.models.cvsl.shape import ShapeBranch, trust_in
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.models.pose.network import as_pose
 from reid_zoo.networks.base import network_of
@@ -34,7 +34,8 @@ class CVSL(NeckedModel):
         appearance: The arguments of `IDE`.
         pose: The pose network's config.
         fusion: How the branches are joined.
-        width: Of the space in which they are joined.
+        width: Of the space in which they are mixed; None keeps them side by side.
+        limb_widths: Whether the shape branch also measures the mask.
     """
 
     architecture = "cvsl"
@@ -44,18 +45,20 @@ class CVSL(NeckedModel):
         appearance: Mapping[str, Any],
         pose: Mapping[str, Any],
         fusion: FusionKind,
-        width: int,
+        width: int | None,
         input_size: Size,
         mean: Sequence[float],
         std: Sequence[float],
+        limb_widths: bool = False,
     ) -> None:
         super().__init__(input_size, mean, std)
         self.appearance = IDE(**appearance, input_size=input_size, mean=mean, std=std)
         self.pose = as_pose(build(pose)).requires_grad_(False).eval()
-        self.shape = ShapeBranch()
+        self.shape = ShapeBranch(limb_widths)
         inputs = {"appearance": self.appearance.dimensions, "shape": self.shape.dimensions}
-        self.fusion = Fusion(fusion, inputs, width)
-        self.add_neck(self.fusion.dimensions, bn_neck=True, linear_map=self.appearance.linear_map is not None)
+        self.fusion = Weighing(fusion, inputs) if width is None else Mixing(fusion, inputs, width)
+        mixed = width is not None  # a neck or a map would undo the weighing
+        self.add_neck(self.fusion.dimensions, mixed, linear_map=mixed and self.appearance.linear_map is not None)
 
     def arguments(self) -> dict[str, Any]:
         return {
@@ -63,7 +66,7 @@ class CVSL(NeckedModel):
             "pose": network_of(self.pose),
             "fusion": self.fusion.kind,
             "width": self.fusion.width,
-        }
+        } | ({"limb_widths": True} if self.shape.widths else {})  # left out while unset, to keep models' identities
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -78,8 +81,8 @@ class CVSL(NeckedModel):
         }
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        features = self.branches(self.normalise(images), self.pose.locate(images), self.fusion.branches)
-        return self.finish(self.neck(self.fusion(features)[0]))
+        body = self.pose.locate(images)
+        return self._fused(self.branches(self.normalise(images), body, self.fusion.branches), body)[0]
 
     def encode(self, pixels: torch.Tensor) -> torch.Tensor:
         return self(pixels * self.pixel_std + self.pixel_mean)
@@ -96,7 +99,16 @@ class CVSL(NeckedModel):
         return Parts(*(torch.cat([part.float().cpu() for part in column]) for column in columns))
 
     def _parts(self, images: torch.Tensor) -> Parts:
-        features = self.branches(self.normalise(images), self.pose.locate(images), ("appearance", "shape"))
-        fused, weight = self.fusion(features)
-        appearance, shape = self.appearance.finish(features["appearance"]), F.normalize(features["shape"])
-        return Parts(self.finish(self.neck(fused)), appearance, shape, weight)
+        body = self.pose.locate(images)
+        features = self.branches(self.normalise(images), body, ("appearance", "shape"))
+        fused, weight = self._fused(features, body)
+        return Parts(fused, *self._alone(features).values(), weight)
+
+    def _alone(self, features: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        return {name: F.normalize(x) if name == "shape" else self.appearance.finish(x) for name, x in features.items()}
+
+    def _fused(self, features: dict[str, torch.Tensor], body: Body) -> tuple[torch.Tensor, torch.Tensor]:
+        if isinstance(self.fusion, Weighing):
+            return self.fusion.forward(self._alone(features), trust_in(body).mean(dim=1, keepdim=True))
+        mixed, weight = self.fusion(features)
+        return self.finish(self.neck(mixed)), weight

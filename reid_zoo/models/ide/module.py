@@ -110,17 +110,9 @@ class IDEModule(ClassifierModule):
         self.teacher: Teacher | None = None
 
     def begin_with(self, start: ZooModel, source: str) -> None:
-        """The backbone must be the same, or have more blocks. What follows it is taken where both models have it."""
-        model = self.model
-        same = isinstance(start, IDE) and (start.preprocessing, start.backbone.pooling, start.backbone.last_stride) == (
-            model.preprocessing,
-            model.backbone.pooling,
-            model.backbone.last_stride,
-        )
-        if not (same and self._borrow(start)):
+        if (numbers := take_over(self.model, start, self.teacher_blocks)) is None:
             super().begin_with(start, source)
-        ends = {name: t for name, t in start.state_dict().items() if not name.startswith("backbone.")}
-        model.load_state_dict(ends, strict=False)
+        self._note_blocks(numbers)
         self.knows_nobody = getattr(start, "marks_nobody", False)
 
     def kinds_used(self) -> set[Kind]:
@@ -146,8 +138,10 @@ class IDEModule(ClassifierModule):
             self.model.record.note_teacher(self.teacher.model.title, self.teacher.model.record)
 
     def initialise(self) -> None:
-        if self.teacher is None or not self._borrow(self.teacher.model):
+        numbers = None if self.teacher is None else lend_weights(self.teacher.model, self.backbone, self.teacher_blocks)
+        if numbers is None:
             super().initialise()
+        self._note_blocks(numbers)
 
     def timm_network(self) -> torch.nn.Module:
         if (numbers := self.model.record.training.get("blocks")) is None:
@@ -181,11 +175,9 @@ class IDEModule(ClassifierModule):
             losses["nobody"] = F.softplus(logits[:people]).mean() + NOBODY_WEIGHT * F.softplus(-logits[people:]).mean()
         return losses
 
-    def _borrow(self, lender: ZooModel) -> bool:
-        numbers = lend_weights(lender, self.backbone, self.teacher_blocks)
+    def _note_blocks(self, numbers: list[int] | None) -> None:
         if numbers is not None and self.backbone.depth is not None:
             self.model.record.training["blocks"] = numbers
-        return numbers is not None
 
     @torch.no_grad()
     def _meet(self, teacher: Teacher) -> None:
@@ -199,3 +191,17 @@ class IDEModule(ClassifierModule):
         self.imitation.begin(torch.cat(features), torch.cat(targets))
         for weight in self.imitation.parameters():
             weight.copy_(self.trainer.strategy.broadcast(weight.cpu()))
+
+
+def take_over(model: IDE, start: ZooModel, chosen: Sequence[int] | None = None) -> list[int] | None:
+    """As `lend_weights`, from an IDE model that reads crops alike. Its last layers come too, where both have them."""
+
+    def reading(one: IDE) -> object:
+        return one.preprocessing, one.backbone.pooling, one.backbone.last_stride
+
+    if not isinstance(start, IDE) or reading(start) != reading(model):
+        return None
+    if (numbers := lend_weights(start, model.backbone, chosen)) is not None:
+        ends = {name: t for name, t in start.state_dict().items() if not name.startswith("backbone.")}
+        model.load_state_dict(ends, strict=False)
+    return numbers
