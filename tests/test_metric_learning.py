@@ -18,6 +18,8 @@ from reid_zoo.metric_learning.label_free import distant_pairs, track_scatters
 from reid_zoo.metric_learning.linear import Scatters, labelled_scatters, principal_axes
 from reid_zoo.metric_learning.xqda import xqda
 from reid_zoo.models.metric.module import MetricModule
+from reid_zoo.models.metric.network import LearntMetric
+from reid_zoo.networks.config import identity_of
 
 RENDERED = ["--data=synthetic", "--data.people=16", "--data.frames=2", "--trainer.accelerator=cpu"]
 
@@ -194,3 +196,19 @@ def test_evaluate_solves_a_recipe_for_every_split(cli, picture):
         picture(Path(f"VIPeR/cam_{camera}/{person:03}_0.bmp"), seed=person, size=(24 + (camera == "a"), 48))
     report = json.loads(cli("evaluate", "lomo-xqda-viper", "--data=viper", "--root=.", "--json").out)
     assert (report["trials"], report["rank1"], report["transductive"]) == (10, 1, False)
+
+
+def test_a_checkpoint_names_the_shipped_model_that_it_builds_on(picture):
+    model = LearntMetric.over(reid_zoo.load("mini-market1501", device="cpu"), 4).eval()
+    again = reid_zoo.load(model.save_pretrained("first")).save_pretrained("second")
+    assert (again / "model.safetensors").stat().st_size < 100_000
+    assert identity_of(reid_zoo.load(again)) == identity_of(model)
+
+    config = json.loads((again / "config.json").read_text())
+    config["builds_on"]["features"]["sha256"] = "0"
+    (again / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ValueError, match=r"second builds on .*mini-market1501"):
+        reid_zoo.load(again)
+
+    model.features.neck.running_mean += 1
+    assert identity_of(reid_zoo.load(model.save_pretrained("changed"))) == identity_of(model)

@@ -13,9 +13,11 @@ from reid_zoo.data.benchmarks.folder import OwnData
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.evaluation.protocols import MEASURES
 from reid_zoo.evaluation.ranking import AveragePrecision
+from reid_zoo.files import packaged
 from reid_zoo.models.metric.module import MetricModule
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.runtime.hardware import choose_device
+from reid_zoo.storage.checkpoint import read_config
 from reid_zoo.zoo import catalogue
 from reid_zoo.zoo.evaluation import Evaluation, record_scores
 from reid_zoo.zoo.loading import load_reid, locate
@@ -40,13 +42,13 @@ def evaluate(
     precision: str,
     skip_unreadable: bool,
 ) -> None:
-    if record and (len(models) > 1 or not _is_own_folder(models[0])):
-        raise ValueError("--record needs one model, in a checkpoint folder.")
     if heat_maps and not page:
         raise ValueError("--heat-maps are drawn on the report, so add --report.")
     if page:
         require_free(page, ".html", overwrite)
     entrants = {name: _entrant(name, device, precision) for name in models}
+    if record and (len(models) > 1 or not _is_own_folder(models[0]) or isinstance(entrants[models[0]], MetricModule)):
+        raise ValueError("--record needs one model, in a checkpoint folder.")
     # Everything that can be refused is, before the first image is embedded.
     runs = []
     for name in dict.fromkeys(data):
@@ -89,10 +91,13 @@ def _is_own_folder(model: str) -> bool:
 
 
 def _entrant(name: str, device: str | None, precision: str) -> Entrant:
-    """A recipe that has no weights and needs no gradients gives its method, which is solved for every split."""
-    recipe = None if name in catalogue.list_models(pretrained=True) else catalogue.recipes().get(name)
-    if recipe is None or not isinstance(method := module_of(recipe), MetricModule):
+    """A recipe that needs no gradients gives its method, to solve for every split. Its shipped weights are of one."""
+    weights, recipe = catalogue.checkpoints().get(name), catalogue.recipes().get(name)
+    of_one_split = weights == packaged("checkpoints") / name and read_config(weights)["architecture"] == "metric"
+    solved = recipe is not None and name not in catalogue.READY_MADE and (weights is None or of_one_split)
+    if not solved or not isinstance(method := module_of(catalogue.recipe_file(name)), MetricModule):
         return load_reid(name, device=device, precision=precision)
+    print(f"{name} is solved anew on the training people of each split.", file=sys.stderr)
     method.model.to(choose_device(device)).set_precision(precision)
     method.model.features.precision = method.model.precision
     return method

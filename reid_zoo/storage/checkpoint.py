@@ -5,13 +5,14 @@ import json
 import pickle
 import zipfile
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
 
-from reid_zoo.files import StrPath, atomic, require_format
+from reid_zoo.files import StrPath, atomic, packaged, require_format
 from reid_zoo.storage.layout import CARD, CONFIG, FILES, WEIGHTS
 from reid_zoo.storage.tensors import restored, stored
 
@@ -29,6 +30,7 @@ def write_folder(checkpoint: Checkpoint, card: str, folder: StrPath, *, half: bo
     folder = Path(folder).expanduser()
     if overwrite and folder.exists():
         _refuse_other_files(folder)
+    checkpoint = _without_shipped(checkpoint)
     weights = safetensors.torch.save(stored(checkpoint.weights, half))
     config = {**checkpoint.config, "sha256": hashlib.sha256(weights).hexdigest()}
     with atomic(folder, overwrite=overwrite) as draft:
@@ -93,9 +95,41 @@ def _read_folder(folder: Path) -> Checkpoint:
     if hashlib.sha256(weights).hexdigest() != config.get("sha256"):
         raise ValueError(f"{folder / WEIGHTS} fails the checksum in {CONFIG}: it is damaged, or another model's.")
     try:
-        return Checkpoint(config, restored(safetensors.torch.load(weights)))
+        own = restored(safetensors.torch.load(weights))
     except safetensors.SafetensorError as error:
         raise ValueError(f"{folder / WEIGHTS} is not a safetensors file: {error}") from error
+    return Checkpoint(config, _borrowed(config, folder) | own)
+
+
+def _without_shipped(checkpoint: Checkpoint) -> Checkpoint:
+    """Where the model holds a shipped one unchanged, its name and checksum stand for its weights."""
+    config, weights = dict(checkpoint.config), dict(checkpoint.weights)
+    held = {part: value for part, value in config["arguments"].items() if isinstance(value, dict)}
+    for (part, network), (name, folder) in product(held.items(), _shipped().items()):
+        if network != {key: read_config(folder).get(key) for key in network}:
+            continue
+        base = _read_folder(folder)
+        copied = {f"{part}.{key}": tensor for key, tensor in base.weights.items()}
+        if all(
+            key in weights and torch.equal(weights[key].cpu(), t.to(weights[key].dtype)) for key, t in copied.items()
+        ):
+            weights = {key: tensor for key, tensor in weights.items() if key not in copied}
+            config.setdefault("builds_on", {})[part] = {"name": name, "sha256": base.config["sha256"]}
+    return Checkpoint(config, weights)
+
+
+def _borrowed(config: Mapping[str, Any], folder: Path) -> dict[str, torch.Tensor]:
+    weights = {}
+    for part, base in config.get("builds_on", {}).items():
+        source = _shipped().get(base.get("name"))
+        if source is None or read_config(source)["sha256"] != base.get("sha256"):
+            raise ValueError(f"{folder} builds on weights ({base.get('name')}) that this release of reid_zoo lacks.")
+        weights |= {f"{part}.{key}": tensor for key, tensor in _read_folder(source).weights.items()}
+    return weights
+
+
+def _shipped() -> dict[str, Path]:
+    return {config.parent.name: config.parent for config in sorted(packaged("checkpoints").glob(f"[!.]*/{CONFIG}"))}
 
 
 def _refuse_other_files(folder: Path) -> None:
