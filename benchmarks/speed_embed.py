@@ -22,7 +22,7 @@ from reid_zoo.data.benchmarks import Market1501
 from reid_zoo.data.images import in_batches
 from reid_zoo.models.ide.network import IDE
 
-OURS = {"resnet50": "ResNet-50 at 256 x 128", "osnet_x1_0": "dinov2-market1501", "osnet_x0_25": "mini-market1501"}
+OURS = {"resnet50": "ResNet-50 at 256 x 128", "osnet_x1_0": "dinov2-mixed", "osnet_x0_25": "mini-mixed"}
 CROPS = {"resnet50": 64, "osnet_x1_0": 96, "osnet_x0_25": 384}
 BATCH_SIZES = {"cpu": (2, 4, 8, 16, 32), "cuda": (32, 128, 512)}
 

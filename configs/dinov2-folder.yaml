@@ -3,7 +3,7 @@ method: dinov2
 model:
   class_path: reid_zoo.models.ide.module.IDEModule
   init_args:
-    start_from: dinov2-market1501
+    start_from: dinov2-mixed
     backbone: vit_small_patch14_dinov2.lvd142m
     input_size: [168, 70]
     pooling: token-avg

@@ -9,6 +9,7 @@ model:
     pooling: token-avg
     marks_nobody: true
     teacher: intel-0277
+    teacher_emphasis: 0.5
     identity_weight: 0.0
     triplet_weight: 0.0
     proxy_weight: 0.5

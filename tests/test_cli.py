@@ -25,7 +25,7 @@ def ward(picture, tmp_path):
 def test_list_imports_no_torch(python):
     program = "import sys; from reid_zoo.cli.main import main; main(['list']); print('torch' in sys.modules)"
     output = python("-c", program)
-    assert "dinov2-market1501 (default)" in output
+    assert "dinov2-mixed (default)" in output
     assert output.split()[-1] == "False"
 
 

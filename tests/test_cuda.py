@@ -39,7 +39,7 @@ def test_compiling_leaves_accumulated_gradients_as_they_are():
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
-@pytest.mark.parametrize("name", ["dinov2-market1501", "ide-market1501", "cvsl-market1501"])
+@pytest.mark.parametrize("name", ["dinov2-mixed", "ide-market1501", "cvsl-market1501"])
 def test_embeddings_are_those_of_the_cpu(name, precision):
     crops = paths_in(people().test_protocols())[:8]
     found = reid_zoo.load(name, device=DEVICE, precision=precision).embed(crops)

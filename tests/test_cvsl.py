@@ -190,7 +190,9 @@ def test_other_keypoints_and_an_appearance_model_to_start_from(cli, model, peopl
 
 
 def test_make_trains_tests_and_adds_on_a_tree_like_ltcc(picture):
-    with pytest.raises(FileNotFoundError, match=r"reid-zoo fit --config cvsl-ltcc.*cvsl-market1501"):
+    with pytest.raises(
+        FileNotFoundError, match=r"(?s)naiq.github.io.*agreement.*GPU.*fit --config cvsl-ltcc.*cvsl-market1501"
+    ):
         reid_zoo.load("cvsl-ltcc")
     for person, outfit, camera, frame in product(range(8), (1, 2), (1, 2), range(2)):
         folder = "train" if person < 4 else "test" if frame else "query"

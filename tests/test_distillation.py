@@ -132,3 +132,17 @@ def test_what_a_model_saw_passes_through_teacher_start_and_metric(cli, tiny, mod
         record = reid_zoo.load(run / "model").record
         assert (record.saw_unlabelled(paths), record.teachers) == (True, ["ide"])
     assert len(reid_zoo.load(RUN / "version_1/model").record.training["earlier_stages"]) == 1
+
+
+def test_the_emphasis_stretches_only_what_predicts_the_teacher():
+    imitation = Imitation(4, 1)
+    imitation.head.weight.data = torch.tensor([[0.0, 3, 0, 0]])
+    torch.testing.assert_close(imitation.emphasis(2), torch.diag(torch.tensor([1.0, 3, 1, 1])))
+    assert Imitation(4, 4).emphasis(2) is None
+
+
+def test_fine_tuning_the_default_keeps_its_sense_of_nobody(cli, people_folder):
+    cli("fit", "--config=dinov2-folder", "--data.root", people_folder(), "--trainer.max_steps=1")
+    tuned = reid_zoo.load("runs/dinov2-folder/version_0/model")
+    assert tuned.shows_nobody(tuned.embed(torch.zeros(1, 3, 128, 64, dtype=torch.uint8)))
+    assert tuned.record.training["earlier_stages"][-1]["name"] == "dinov2-mixed"

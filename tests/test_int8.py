@@ -40,7 +40,7 @@ def exact(model, crops):
     return model.embed(crops)
 
 
-@pytest.mark.parametrize("name", ["dinov2-market1501", "ide-market1501", "cvsl-market1501"])
+@pytest.mark.parametrize("name", ["dinov2-mixed", "ide-market1501", "cvsl-market1501"])
 def test_int8_is_the_default_stays_close_and_ignores_the_batch(name, crops):
     model = reid_zoo.load(name, device="cpu")
     embeddings, reference = model.embed(crops), exact(model, crops)

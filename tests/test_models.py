@@ -12,6 +12,7 @@ from PIL import Image
 
 import reid_zoo
 from reid_zoo.data.benchmarks import Synthetic
+from reid_zoo.data.rendering import passers_by
 from reid_zoo.files import atomic, packaged
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone
@@ -224,11 +225,24 @@ def test_every_recipe_builds_offline(name, picture):
 @pytest.mark.parametrize("name", [name for name in SHIPPED if name != "pose"])
 def test_shipped_models_tell_people_apart(name):
     model = reid_zoo.load() if name == DEFAULT_MODEL else reid_zoo.load(name)
-    assert (model.record.name, {data["name"] for data in model.record.trained_on}) == (name, {"market1501"})
-    assert 0 < model.threshold < 2
+    assert (model.record.name, name.endswith(f"-{model.record.data_name}")) == (name, True)
+    assert not model.adaptable or 0 < model.threshold < 2
     report = reid_zoo.evaluate(model, Synthetic(people=16, frames=2))
     assert report["protocols"]["same-clothes"]["rank1"] > 0.5  # chance is under 0.05
     assert model.embed(np.zeros((128, 64, 3), np.uint8)).isfinite().all()
+
+
+@pytest.mark.parametrize("name", [DEFAULT_MODEL, "mini-mixed"])
+def test_crops_that_show_nobody_match_nothing(name):
+    model, people, rng = reid_zoo.load(name), passers_by(8), np.random.default_rng(0)
+    blanks = [np.full((128, 64, 3), colour, np.uint8) for colour in rng.integers(0, 256, (8, 3))]
+    slivers = [np.asarray(person)[:, 30:33] for person in people]
+    ground = [rng.normal(shade, 12, (32, 16, 1)).repeat(3, 2).astype(np.uint8) for shade in range(60, 180, 15)]
+    gallery = reid_zoo.Gallery(model)
+    gallery.add(["blank", "sliver", "ground"], [blanks[0], slivers[0], ground[0]])
+    assert set(gallery.identify(blanks + slivers + ground)) == {"unknown"}
+    assert not model.shows_nobody(model.embed(people)).any()
+    assert (model.record.teachers[0], "partly private" in model.record.outside[0]["terms"]) == ("intel-0277", True)
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -236,7 +250,9 @@ def test_shipped_models_were_trained_by_their_recipes(name):
     def within(stated, recorded):
         if isinstance(stated, dict):
             return all(within(value, recorded[key]) for key, value in stated.items())
-        return stated == recorded
+        if isinstance(stated, list):
+            return all(within(*pair) for pair in zip(stated, recorded, strict=True))
+        return stated == recorded or str(recorded).endswith(f".{stated}")  # a class is recorded by its whole path
 
     recipe = yaml.safe_load(recipes()[name].read_text())
     stated = {"model": recipe["model"]["init_args"], "data": recipe["data"]["init_args"], "trainer": recipe["trainer"]}

@@ -47,7 +47,13 @@ FALSE_ALARMS = (
 )
 # Unless they name a model of the zoo, these are paths of the user's machine, which a checkpoint must not reveal.
 PATH_OPTIONS = ("root", "start_from", "teacher", "pose", "keypoints", "features")
-RECIPE_TRAINER_OPTIONS = ("max_epochs", "max_steps", "accumulate_grad_batches", "gradient_clip_val")
+RECIPE_TRAINER_OPTIONS = (
+    "max_epochs",
+    "max_steps",
+    "limit_train_batches",
+    "accumulate_grad_batches",
+    "gradient_clip_val",
+)
 
 
 class TrainingCLI(LightningCLI):

@@ -22,11 +22,11 @@ from reid_zoo.training.whitening import REMEMBERED_BATCHES, WithinPersonScatter
 CAL_START = 25 / 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Objective:
     """The options of these names in `IDEModule`."""
 
-    dropout: float
+    dropout: float = 0.0
     label_smoothing: float
     triplet_weight: float
     triplet_margin: float | None

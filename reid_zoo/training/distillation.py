@@ -60,6 +60,14 @@ class Imitation(nn.Module):
             self.head.weight.copy_(HEAD_LENGTH * torch.linalg.solve(scatter, features.T @ targets).T)
             self.head.bias.copy_(HEAD_LENGTH * targets.mean(dim=0) - self.head.weight @ features.mean(dim=0))
 
+    def emphasis(self, strength: float) -> torch.Tensor | None:
+        """(I + strength * H)^(1/2), where H is how much the head reads each direction, scaled to a mean of 1."""
+        if not isinstance(self.head, nn.Linear):
+            return None
+        weight = self.head.weight.detach().cpu().double()
+        gains, directions = torch.linalg.eigh(weight.T @ weight)
+        return (directions * (1 + strength * gains / gains.mean()).sqrt() @ directions.T).float()
+
     def forward(self, features: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """One less their cosine, and how differently the two rank the teacher's recent embeddings."""
         with torch.autocast(features.device.type, enabled=False):

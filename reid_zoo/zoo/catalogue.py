@@ -8,7 +8,7 @@ from pathlib import Path
 from reid_zoo.files import StrPath, packaged, user_zoo
 from reid_zoo.storage.layout import CONFIG, HUB_PREFIX
 
-DEFAULT_MODEL = "dinov2-market1501"
+DEFAULT_MODEL = "dinov2-mixed"
 READY_MADE = ("lomo", "mcm", "sdalf")  # hand-crafted, with no weights of their own
 NAME = re.compile(r"\w[\w.-]*")
 

@@ -89,13 +89,22 @@ def locate(model: StrPath) -> Path:
         with suppress(FileNotFoundError):
             return _named_truly(locate(address), os.fspath(model))
     if model in recipes():
-        ready = list_models(pretrained=True)
-        kin = [name for name in ready if name.split("-")[0] == os.fspath(model).split("-")[0]]
-        raise FileNotFoundError(
-            f"{model} is a recipe with no weights yet. Train it with `reid-zoo fit --config {model}`, then "
-            f"`reid-zoo add` the result. Ready to use: {', '.join(kin or ready)}."
-        )
+        raise FileNotFoundError(_how_to_train(os.fspath(model)))
     raise unknown(os.fspath(model), "model, checkpoint folder or .ckpt", list_models(pretrained=True))
+
+
+def _how_to_train(name: str) -> str:
+    from reid_zoo.data.benchmarks import BENCHMARKS  # imports Lightning
+
+    ready = list_models(pretrained=True)
+    kin = [other for other in ready if other.split("-")[0] == name.split("-")[0]]
+    data: Any = next((kind for key, kind in BENCHMARKS.items() if name.endswith(f"-{key}")), None)
+    source = f"Get {data.name} from {data.homepage}\nTerms: {data.terms}\n" if hasattr(data, "homepage") else ""
+    return (
+        f"{name} is a recipe with no weights yet.\n{source}Train it{', in practice on a GPU' * bool(source)}, with "
+        f"`reid-zoo fit --config {name}{' --data.root FOLDER' * bool(source)}`, then `reid-zoo add` the run's folder.\n"
+        f"Ready to use meanwhile: {', '.join(kin or ready)}."
+    )
 
 
 def model_with(identity: str, name: str) -> ReIDModel | None:

@@ -109,13 +109,12 @@ class CVSLModule(ClassifierModule):
         model.pose.load_state_dict(estimator.state_dict())
         model.record.training["pose"] = estimator.record.summary()
         objective = Objective(
-            0.0,
-            label_smoothing,
-            triplet_weight,
-            triplet_margin,
-            cal_weight,
-            cal_start,
-            whitening,
+            label_smoothing=label_smoothing,
+            triplet_weight=triplet_weight,
+            triplet_margin=triplet_margin,
+            cal_weight=cal_weight,
+            cal_start=cal_start,
+            whitening=whitening,
             extra_losses=extra_losses or (),
         )
         super().__init__(model, objective, optimization, augmentation, pretrained, start_from)

@@ -15,11 +15,12 @@ from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone, Pooling
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.storage import checkpoint
 from reid_zoo.training.classifier import CAL_START, ClassifierModule, Objective
 from reid_zoo.training.distillation import Imitation, Teacher, keep_blocks, lend_weights
 from reid_zoo.training.losses import Loss
 from reid_zoo.training.optimization import Optimization
-from reid_zoo.zoo.loading import load_reid
+from reid_zoo.zoo.loading import load_reid, locate
 
 NOBODY_WEIGHT = 0.25  # to overlook a person is the worse mistake
 FIRST_CROPS = 2048  # to which the map from student to teacher is fitted before training
@@ -59,7 +60,9 @@ class IDEModule(ClassifierModule):
         student_augmentation: Further random changes that the teacher does not see, so the student learns to undo them.
         identity_weight: Of the classifier's loss; 0 leaves it out.
         marks_nobody: End each embedding with the chance that the crop shows no person, as learnt from `nobody` data.
+            By default, if `start_from` does.
         extra_losses: Further terms of your own.
+        teacher_emphasis: How strongly a last linear map stresses the features that predict a teacher of another size.
     """
 
     model: IDE
@@ -94,19 +97,33 @@ class IDEModule(ClassifierModule):
         ranking_weight: float = 2.0,
         student_augmentation: Augmentation | None = None,
         identity_weight: float = 1.0,
-        marks_nobody: bool = False,
+        marks_nobody: bool | None = None,
         extra_losses: list[Loss] | None = None,
+        teacher_emphasis: float = 0.0,
     ) -> None:
-        model = IDE(
-            backbone, input_size, pooling, last_stride, bn_neck, whitening > 0, mean, std, mirror, depth, marks_nobody
+        if teacher_emphasis < 0 or (teacher_emphasis and whitening):
+            raise ValueError("teacher_emphasis must be at least 0, and 0 with whitening: both set the last linear map.")
+        mapped = whitening + teacher_emphasis > 0
+        if marks_nobody is None:
+            marks_nobody = start_from is not None and _marks_nobody(start_from)
+        model = IDE(backbone, input_size, pooling, last_stride, bn_neck, mapped, mean, std, mirror, depth, marks_nobody)
+        objective = Objective(
+            dropout=dropout,
+            proxy_weight=proxy_weight,
+            identity_weight=identity_weight,
+            label_smoothing=label_smoothing,
+            triplet_weight=triplet_weight,
+            triplet_margin=triplet_margin,
+            cal_weight=cal_weight,
+            cal_start=cal_start,
+            whitening=whitening,
+            extra_losses=extra_losses or (),
         )
-        weights = cal_weight, cal_start, whitening, proxy_weight, identity_weight, extra_losses or ()
-        objective = Objective(dropout, label_smoothing, triplet_weight, triplet_margin, *weights)
         self.teacher_blocks = teacher_blocks
         super().__init__(model, objective, optimization, augmentation, pretrained, start_from)
         self.given_teacher = [teacher]  # in a list, or a model would become part of this module
         self.teacher_weight, self.ranking_weight = teacher_weight, ranking_weight
-        self.student_augmentation = student_augmentation
+        self.student_augmentation, self.teacher_emphasis = student_augmentation, teacher_emphasis
         self.teacher: Teacher | None = None
 
     def begin_with(self, start: ZooModel, source: str) -> None:
@@ -154,6 +171,12 @@ class IDEModule(ClassifierModule):
         if self.teacher is not None and self.global_step == 0:
             self._meet(self.teacher)
         super().on_train_start()
+
+    def refresh(self) -> None:
+        super().refresh()
+        emphasis = self.imitation.emphasis(self.teacher_emphasis) if self.teacher and self.teacher_emphasis else None
+        if emphasis is not None and self.model.linear_map is not None:
+            self.model.linear_map.copy_(emphasis)
 
     def augmented(self, batch: TrainBatch) -> TrainBatch:
         batch = super().augmented(batch)
@@ -205,3 +228,7 @@ def take_over(model: IDE, start: ZooModel, chosen: Sequence[int] | None = None) 
         ends = {name: t for name, t in start.state_dict().items() if not name.startswith("backbone.")}
         model.load_state_dict(ends, strict=False)
     return numbers
+
+
+def _marks_nobody(source: str) -> bool:
+    return bool(checkpoint.read(locate(source)).config["arguments"].get("marks_nobody"))
