@@ -1,14 +1,12 @@
 """The learnt metrics on WARD's ten splits, over MCM and over IDE features.
 
-What the sources leave open is chosen within each split, by halving its training people. The mixture needs a
-few Gaussians for each track, so the half is tried with half as many.
+What the sources leave open is chosen within each split, by halving its training people.
 
 python benchmarks/ward_metrics.py [FEATURES...]
 """
 
 import sys
 from collections import Counter
-from dataclasses import replace
 from itertools import product
 
 import torch
@@ -43,10 +41,6 @@ def with_splits(*splits):
     return data
 
 
-def halved(options):
-    return {key: replace(value, size=value.size // 2) if key == "mixture" else value for key, value in options.items()}
-
-
 def solved(evaluation, method, frames, options):
     vars(method).update(options)
     evaluation.add_method(method, frames)
@@ -74,9 +68,7 @@ def main(*names):
                 inner = with_splits(Split(train, [Protocol("general", held_back, held_back, by_track=True)]))
                 best = choices[0]
                 if len(choices) > 1:
-                    best = max(
-                        choices, key=lambda c: solved(Evaluation(inner), method, frames, halved(c)).report()["mAP"]
-                    )
+                    best = max(choices, key=lambda c: solved(Evaluation(inner), method, frames, c).report()["mAP"])
                 outer.trials += solved(Evaluation(with_splits(split)), method, frames, best).trials
                 outer.splits.append(number)
                 chosen[str(*best.values())] += 1

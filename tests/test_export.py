@@ -23,7 +23,7 @@ TENSORRT = """
 Abs Add Atan BatchNormalization Cast Clip Concat Conv Cos Div Einsum Equal Erf Expand Floor Gather GatherND Gemm
 Greater HardSwish IsNaN LayerNormalization LeakyRelu Less MatMul Max MaxPool Min Mul Pow Range ReduceL2 ReduceMax
 ReduceMean ReduceSum Relu Reshape Resize Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Transpose Unsqueeze
-Where
+Where Neg Reciprocal DepthToSpace
 """
 
 

@@ -18,6 +18,7 @@ from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL, READY_MADE, recipes
 
+METRICS = ["ide-gmm-xqda-ward", "lomo-xqda-viper", "mcm-label-free-ward"]
 SHIPPED = sorted(folder.name for folder in packaged("checkpoints").iterdir())
 
 
@@ -222,14 +223,23 @@ def test_every_recipe_builds_offline(name, picture):
     assert model.threshold is None
 
 
-@pytest.mark.parametrize("name", [name for name in SHIPPED if name != "pose"])
+@pytest.mark.parametrize("name", sorted({*SHIPPED} - {"pose", *METRICS}))
 def test_shipped_models_tell_people_apart(name):
     model = reid_zoo.load() if name == DEFAULT_MODEL else reid_zoo.load(name)
     assert (model.record.name, name.endswith(f"-{model.record.data_name}")) == (name, True)
-    assert not model.adaptable or 0 < model.threshold < 2
+    assert 0 < model.threshold < 2
     report = reid_zoo.evaluate(model, Synthetic(people=16, frames=2))
     assert report["protocols"]["same-clothes"]["rank1"] > 0.5  # chance is under 0.05
     assert model.embed(np.zeros((128, 64, 3), np.uint8)).isfinite().all()
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_shipped_metrics_are_of_the_first_split(name, cli):
+    model, people = reid_zoo.load(name), passers_by(4)
+    assert (name.endswith(model.record.data_name), model.record.trained_on[-1]["split"]) == (True, 0)
+    moved = model.embed([person.crop((0, 0, 64, 127)) for person in people])
+    assert model.distance(moved, model.embed(people)).diagonal().mean() < model.distance(moved, moved).mean()
+    assert "--record needs" in cli("evaluate", name, "--data=synthetic", "--record", fails=True).err
 
 
 @pytest.mark.parametrize("name", [DEFAULT_MODEL, "mini-mixed"])

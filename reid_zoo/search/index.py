@@ -1,7 +1,7 @@
 """Exact nearest neighbours among rows that come and go."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -48,8 +48,7 @@ class Index:
 
     def _nearest(self, queries: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
         distances, rows, start = queries.new_empty(len(queries), 0), torch.empty(len(queries), 0).long(), 0
-        for block in self.blocks:
-            products = _products(queries, block.rows)
+        for block, products in zip(self.blocks, self._products(queries), strict=True):
             best = products.mul_(-2).add_(block.lengths).topk(min(k, len(block.rows)), largest=False).indices
             # The products rank well, but lose small distances to rounding.
             exact = torch.stack(
@@ -60,11 +59,11 @@ class Index:
             start += len(block.rows)
         return distances, rows
 
-
-def _products(queries: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-    if len(queries) > 1:
-        return queries @ rows.T
-    return torch.from_numpy(rows.numpy() @ queries[0].numpy())[None]  # torch's takes over twice as long on AMD
+    def _products(self, queries: torch.Tensor) -> Iterable[torch.Tensor]:
+        if len(queries) > 1:
+            return (queries @ block.rows.T for block in self.blocks)
+        # NumPy does this twice as fast on AMD. All at once, or its threads and torch's would wait on each other.
+        return [torch.from_numpy(block.rows.numpy() @ queries[0].numpy())[None] for block in self.blocks]
 
 
 def _block(rows: torch.Tensor) -> Block:

@@ -119,7 +119,7 @@ def _without_shipped(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def _borrowed(config: Mapping[str, Any], folder: Path) -> dict[str, torch.Tensor]:
-    weights = {}
+    weights: dict[str, torch.Tensor] = {}
     for part, base in config.get("builds_on", {}).items():
         source = _shipped().get(base.get("name"))
         if source is None or read_config(source)["sha256"] != base.get("sha256"):

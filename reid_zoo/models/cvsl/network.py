@@ -102,7 +102,7 @@ class CVSL(NeckedModel):
         body = self.pose.locate(images)
         features = self.branches(self.normalise(images), body, ("appearance", "shape"))
         fused, weight = self._fused(features, body)
-        return Parts(fused, *self._alone(features).values(), weight)
+        return Parts(fused, shape_weight=weight, **self._alone(features))
 
     def _alone(self, features: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         return {name: F.normalize(x) if name == "shape" else self.appearance.finish(x) for name, x in features.items()}
