@@ -23,7 +23,7 @@ from reid_zoo.zoo.loading import load
 STAGE = ("recipe", "seed", "precision", "hardware")  # what is kept of the runs that a model was started from
 REMEDIES = {
     "labelled": ".",
-    "unlabelled": " without labels. That takes IDEModule with a --model.teacher.",
+    "unlabelled": " without labels. That takes IDEModule or CVSLModule with a --model.teacher.",
     "nobody": ". That takes IDEModule with --model.marks_nobody true.",
 }
 

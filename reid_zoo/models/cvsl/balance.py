@@ -9,7 +9,6 @@ import torch
 from reid_zoo.data.samples import Sample, grouped, numbered, with_sightings
 from reid_zoo.models.cvsl.fusion import Weighing
 from reid_zoo.models.cvsl.network import CVSL
-from reid_zoo.models.cvsl.shape import trust_in
 from reid_zoo.training.losses import contrastive_loss
 
 MOST_PEOPLE, MOST_CROPS = 64, 512
@@ -26,7 +25,7 @@ def balance(model: CVSL, samples: Sequence[Sample]) -> None:
     person, camera, outfit = (_alike([getattr(s, field) for s in some]) for field in ("person", "camera", "outfit"))
     matches = next(filter(torch.any, (person & ~camera & ~outfit, person & ~camera, person)))
     paths, device = [sample.path for sample in some], fusion.odds.device
-    parts, trust = model.inspect(paths), trust_in(model.pose.bodies(paths)).mean(dim=1, keepdim=True).to(device)
+    parts, trust = model.inspect(paths), model.trust(model.pose.bodies(paths)).to(device)
     branches = {"appearance": parts.appearance.to(device), "shape": parts.shape.to(device)}
 
     def loss(logs: np.ndarray) -> float:

@@ -26,7 +26,7 @@ class Weighing(nn.Module):
         self.register_buffer("odds", torch.ones(()))
 
     def forward(self, embeddings: dict[str, torch.Tensor], trust: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """From the branches' embeddings and the joints' mean `trust` (N, 1): the fused ones, and the shape's weight."""
+        """From the branches' embeddings and the `trust` (N, 1) in the shape: the fused ones, and the shape's weight."""
         fixed = torch.full_like(trust, self.branches.count("shape") / len(self.branches))
         weight = 1 - 1 / (1 + self.odds * trust.square()) if self.kind == "adaptive" else fixed
         shares = {"appearance": 1 - weight, "shape": weight}

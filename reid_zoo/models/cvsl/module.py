@@ -1,7 +1,7 @@
 """Training CVSL."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -26,16 +26,19 @@ from reid_zoo.networks.backbone import Backbone, Pooling
 from reid_zoo.networks.base import ZooModel, network_of
 from reid_zoo.networks.config import identity_of, take_weights
 from reid_zoo.networks.neck import NeckedModel
-from reid_zoo.training.classifier import CAL_START, ClassifierModule, Objective, identity_classifier
+from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.storage.checkpoint import LIGHTNING_KEY, checked_config
+from reid_zoo.training.classifier import CAL_START, Objective, identity_classifier
 from reid_zoo.training.losses import Loss
 from reid_zoo.training.optimization import Optimization
+from reid_zoo.training.student import Lessons, StudentModule
 from reid_zoo.training.whitening import WithinPersonScatter
 from reid_zoo.zoo.loading import load
 
 JOINT_NOISE = 0.01  # where the crop is 2 across; it makes the cached skeletons harder to learn by heart
 
 
-class CVSLModule(ClassifierModule):
+class CVSLModule(StudentModule):
     """Trains both branches and their fusion. The pose network stays as it is.
 
     Args:
@@ -47,7 +50,7 @@ class CVSLModule(ClassifierModule):
         keypoints: Other training joints: a file of `reid-zoo keypoints`, or a folder of mmpose's JSON.
         fusion: "adaptive"; for ablations "concatenation", or "appearance" or "shape" alone.
         width: Mix the branches in a space of this size, as the paper does. By default they stay side by side.
-        repaint: Chance that a training crop gets other clothes.
+        repaint: Chance that a labelled crop gets other clothes.
         viewpoint_weight: Of each branch's viewpoint-aware loss.
         look_alike_weight: Of the appearance branch's loss against strangers in similar clothes.
         label_smoothing: Share of the target spread over all people.
@@ -62,6 +65,13 @@ class CVSLModule(ClassifierModule):
         start_from: Begin with a CVSL model of the zoo, or with an IDE model as the appearance branch.
         extra_losses: Further terms of your own, on the fused features.
         limb_widths: Tell the shape branch how wide the mask is along each bone.
+        identity_weight: Of the classifier's loss on the fused features; 0 leaves it out.
+        proxy_weight: Of a ranking loss against every training person in every camera; 0 leaves it out.
+        teacher: A model whose embedding of each repainted and augmented crop the appearance branch is to imitate.
+        teacher_weight: Of one less the cosine between the two.
+        ranking_weight: Of the difference in how student and teacher rank the last few thousand crops.
+        student_augmentation: Further random changes that neither the teacher nor the shape branch sees.
+        teacher_emphasis: How strongly a last linear map stresses the features that predict a teacher of another size.
     """
 
     model: CVSL
@@ -92,23 +102,36 @@ class CVSLModule(ClassifierModule):
         start_from: str | None = None,
         extra_losses: list[Loss] | None = None,
         limb_widths: bool = True,
+        identity_weight: float = 1.0,
+        proxy_weight: float = 0.0,
+        teacher: str | ReIDModel | None = None,
+        teacher_weight: float = 20.0,
+        ranking_weight: float = 2.0,
+        student_augmentation: Augmentation | None = None,
+        teacher_emphasis: float = 0.0,
     ) -> None:
         if not 0 <= repaint <= 1 or (repaint and cal_weight):
             raise ValueError("repaint must be from 0 to 1, and 0 with cal_weight: repainted clothes have no label.")
+        if teacher is not None and fusion == "shape":
+            raise ValueError("A teacher teaches the appearance branch, which fusion 'shape' leaves out.")
+        self.lessons = Lessons(teacher, teacher_weight, ranking_weight, student_augmentation, teacher_emphasis)
         estimator = as_pose(load(pose, device="cpu"))
         with torch.device("meta"):
-            appearance = IDE(backbone, input_size, pooling, last_stride, linear_map=whitening > 0)
+            appearance = IDE(backbone, input_size, pooling, last_stride, linear_map=self.lessons.need_map(whitening))
         model = CVSL(
             appearance.arguments(),
             network_of(estimator),
             fusion,
             width,
             limb_widths=limb_widths,
+            whole_body=width is None,
             **appearance.preprocessing,
         )
         model.pose.load_state_dict(estimator.state_dict())
         model.record.training["pose"] = estimator.record.summary()
         objective = Objective(
+            identity_weight=identity_weight,
+            proxy_weight=proxy_weight,
             label_smoothing=label_smoothing,
             triplet_weight=triplet_weight,
             triplet_margin=triplet_margin,
@@ -126,11 +149,20 @@ class CVSLModule(ClassifierModule):
     def backbone(self) -> Backbone:
         return self.model.appearance.backbone
 
+    @property
+    def student(self) -> NeckedModel:
+        return self.model.appearance
+
     def begin_with(self, start: ZooModel, source: str) -> None:
+        if isinstance(start, CVSL):
+            self.model.whole_body, self.model.record.training["pose"] = start.whole_body, start.record.training["pose"]
         if take_over(self.model.appearance, start) is None:
             take_weights(self.model.appearance if isinstance(start, IDE) else self.model, start, source)
-        if isinstance(start, CVSL):
-            self.model.record.training["pose"] = start.record.training["pose"]
+
+    def on_load_checkpoint(self, state: dict[str, Any]) -> None:
+        saved = checked_config(state.get(LIGHTNING_KEY), "The checkpoint")
+        self.model.whole_body = saved["arguments"].get("whole_body", False)  # no option, so the checkpoint decides
+        super().on_load_checkpoint(state)
 
     def build_heads(self, people: int) -> None:
         super().build_heads(people)
@@ -149,6 +181,8 @@ class CVSLModule(ClassifierModule):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
+        if stage == "fit" and not self.people:
+            raise ValueError("CVSL needs some people with labels. Mix the unlabelled crops with a labelled set.")
         for idle in {"appearance", "shape"} - set(self.model.fusion.branches):
             self.model.get_submodule(idle).requires_grad_(False)
 
@@ -165,13 +199,26 @@ class CVSLModule(ClassifierModule):
 
     def augmented(self, batch: TrainBatch) -> TrainBatch:
         assert batch.body is not None
-        images = repainted(batch.images, batch.body, self.repaint) if self.repaint else batch.images
+        images, known = batch.images, len(batch.labelled().images)
+        if self.repaint:  # the whole batch lends its fabrics
+            images = torch.cat([repainted(images, batch.body, self.repaint)[:known], images[known:]])
         body = batch.body._replace(joints=batch.body.joints + JOINT_NOISE * torch.randn_like(batch.body.joints))
         return super().augmented(batch._replace(images=images, body=body))
 
     def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
         assert batch.body is not None
         branches = self.model.branches(pixels, batch.body, self.model.fusion.branches)
+        losses, labelled = (
+            self.imitation_losses(branches["appearance"], batch) if self.teacher else {},
+            batch.labelled(),
+        )
+        known = slice(len(labelled.images))
+        return losses | self._labelled_losses(pixels[known], {b: x[known] for b, x in branches.items()}, labelled)
+
+    def _labelled_losses(
+        self, pixels: torch.Tensor, branches: dict[str, torch.Tensor], batch: TrainBatch
+    ) -> dict[str, torch.Tensor]:
+        assert batch.body is not None
         # Side by side, the branches train with equal weights: theirs can only be judged on people not trained on.
         fused = self.model.fusion(branches)[0] if self.model.fusion.width else torch.cat([*branches.values()], dim=1)
         losses = self.identity_losses(fused, self.model.neck(fused), batch)

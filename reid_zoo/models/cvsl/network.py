@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.data.body import Body
+from reid_zoo.data.body import HIP, Body
 from reid_zoo.data.images import Colour, Images, Size, as_list
 from reid_zoo.models.cvsl.fusion import FusionKind, Mixing, Weighing
 from reid_zoo.models.cvsl.shape import ShapeBranch, trust_in
@@ -36,6 +36,7 @@ class CVSL(NeckedModel):
         fusion: How the branches are joined.
         width: Of the space in which they are mixed; None keeps them side by side.
         limb_widths: Whether the shape branch also measures the mask.
+        whole_body: Trust the shape only as far as hips, knees and ankles are all found, not by the mean joint.
     """
 
     architecture = "cvsl"
@@ -50,8 +51,10 @@ class CVSL(NeckedModel):
         mean: Sequence[float],
         std: Sequence[float],
         limb_widths: bool = False,
+        whole_body: bool = False,
     ) -> None:
         super().__init__(input_size, mean, std)
+        self.whole_body = whole_body
         self.appearance = IDE(**appearance, input_size=input_size, mean=mean, std=std)
         self.pose = as_pose(build(pose)).requires_grad_(False).eval()
         self.shape = ShapeBranch(limb_widths)
@@ -61,12 +64,14 @@ class CVSL(NeckedModel):
         self.add_neck(self.fusion.dimensions, mixed, linear_map=mixed and self.appearance.linear_map is not None)
 
     def arguments(self) -> dict[str, Any]:
+        # These are left out while unset, to keep models' identities.
+        optional = {"limb_widths": self.shape.widths, "whole_body": self.whole_body}
         return {
             "appearance": self.appearance.arguments(),
             "pose": network_of(self.pose),
             "fusion": self.fusion.kind,
             "width": self.fusion.width,
-        } | ({"limb_widths": True} if self.shape.widths else {})  # left out while unset, to keep models' identities
+        } | {name: value for name, value in optional.items() if value}
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -79,6 +84,13 @@ class CVSL(NeckedModel):
             name: self.shape(body) if name == "shape" else self.appearance.neck(self.appearance.backbone(pixels))
             for name in names
         }
+
+    def trust(self, body: Body) -> torch.Tensor:
+        """In each crop's shape (N, 1), from 0 to 1. Without the legs, every other joint lies in the wrong place."""
+        joints = trust_in(body)
+        if self.whole_body:
+            return joints[:, HIP:].unflatten(1, (-1, 2)).amax(dim=2).amin(dim=1, keepdim=True)
+        return joints.mean(dim=1, keepdim=True)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         body = self.pose.locate(images)
@@ -109,6 +121,6 @@ class CVSL(NeckedModel):
 
     def _fused(self, features: dict[str, torch.Tensor], body: Body) -> tuple[torch.Tensor, torch.Tensor]:
         if isinstance(self.fusion, Weighing):
-            return self.fusion.forward(self._alone(features), trust_in(body).mean(dim=1, keepdim=True))
+            return self.fusion.forward(self._alone(features), self.trust(body))
         mixed, weight = self.fusion(features)
         return self.finish(self.neck(mixed)), weight

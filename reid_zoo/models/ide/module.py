@@ -1,8 +1,7 @@
 """Training IDE, as published or with the additions of Luo et al.'s "Bag of Tricks" (2019)."""
 
 from collections.abc import Sequence
-from itertools import islice
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -16,17 +15,17 @@ from reid_zoo.networks.backbone import Backbone, Pooling
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.storage import checkpoint
-from reid_zoo.training.classifier import CAL_START, ClassifierModule, Objective
-from reid_zoo.training.distillation import Imitation, Teacher, keep_blocks, lend_weights
+from reid_zoo.training.classifier import CAL_START, Objective
+from reid_zoo.training.distillation import keep_blocks, lend_weights
 from reid_zoo.training.losses import Loss
 from reid_zoo.training.optimization import Optimization
-from reid_zoo.zoo.loading import load_reid, locate
+from reid_zoo.training.student import Lessons, StudentModule
+from reid_zoo.zoo.loading import locate
 
 NOBODY_WEIGHT = 0.25  # to overlook a person is the worse mistake
-FIRST_CROPS = 2048  # to which the map from student to teacher is fitted before training
 
 
-class IDEModule(ClassifierModule):
+class IDEModule(StudentModule):
     """Trains a backbone to classify the training people, to imitate a teacher, or both.
 
     Args:
@@ -101,9 +100,8 @@ class IDEModule(ClassifierModule):
         extra_losses: list[Loss] | None = None,
         teacher_emphasis: float = 0.0,
     ) -> None:
-        if teacher_emphasis < 0 or (teacher_emphasis and whitening):
-            raise ValueError("teacher_emphasis must be at least 0, and 0 with whitening: both set the last linear map.")
-        mapped = whitening + teacher_emphasis > 0
+        self.lessons = Lessons(teacher, teacher_weight, ranking_weight, student_augmentation, teacher_emphasis)
+        mapped = self.lessons.need_map(whitening)
         if marks_nobody is None:
             marks_nobody = start_from is not None and _marks_nobody(start_from)
         model = IDE(backbone, input_size, pooling, last_stride, bn_neck, mapped, mean, std, mirror, depth, marks_nobody)
@@ -121,10 +119,6 @@ class IDEModule(ClassifierModule):
         )
         self.teacher_blocks = teacher_blocks
         super().__init__(model, objective, optimization, augmentation, pretrained, start_from)
-        self.given_teacher = [teacher]  # in a list, or a model would become part of this module
-        self.teacher_weight, self.ranking_weight = teacher_weight, ranking_weight
-        self.student_augmentation, self.teacher_emphasis = student_augmentation, teacher_emphasis
-        self.teacher: Teacher | None = None
 
     def begin_with(self, start: ZooModel, source: str) -> None:
         if (numbers := take_over(self.model, start, self.teacher_blocks)) is None:
@@ -133,9 +127,7 @@ class IDEModule(ClassifierModule):
         self.knows_nobody = getattr(start, "marks_nobody", False)
 
     def kinds_used(self) -> set[Kind]:
-        taught = self.given_teacher[0] is not None
-        kinds: dict[Kind, bool] = {"labelled": True, "unlabelled": taught, "nobody": self.model.marks_nobody}
-        return {kind for kind, used in kinds.items() if used}
+        return super().kinds_used() | ({"nobody"} if self.model.marks_nobody else set())
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -148,11 +140,6 @@ class IDEModule(ClassifierModule):
             self.model.nobody.requires_grad_("nobody" in kinds)
         if kinds == {"nobody"}:
             raise ValueError("The data shows nobody. Mix it with crops of people.")
-        if (given := self.given_teacher[0]) is not None and self.teacher is None:
-            device = self.trainer.strategy.root_device
-            self.teacher = Teacher(given if isinstance(given, ReIDModel) else load_reid(given, device=device))
-            self.imitation = Imitation(self.model.neck_width, self.teacher.dimensions)
-            self.model.record.note_teacher(self.teacher.model.title, self.teacher.model.record)
 
     def initialise(self) -> None:
         numbers = None if self.teacher is None else lend_weights(self.teacher.model, self.backbone, self.teacher_blocks)
@@ -167,32 +154,12 @@ class IDEModule(ClassifierModule):
         keep_blocks(network, numbers)
         return network
 
-    def on_train_start(self) -> None:
-        if self.teacher is not None and self.global_step == 0:
-            self._meet(self.teacher)
-        super().on_train_start()
-
-    def refresh(self) -> None:
-        super().refresh()
-        emphasis = self.imitation.emphasis(self.teacher_emphasis) if self.teacher and self.teacher_emphasis else None
-        if emphasis is not None and self.model.linear_map is not None:
-            self.model.linear_map.copy_(emphasis)
-
-    def augmented(self, batch: TrainBatch) -> TrainBatch:
-        batch = super().augmented(batch)
-        if self.teacher is not None:
-            batch = batch._replace(targets=self.teacher(batch.images[: len(batch.images) - batch.nobody]))
-        further = self.student_augmentation
-        return batch if further is None else batch._replace(images=further(batch.images))
-
     def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
         features, labelled = self.model.backbone(pixels), batch.labelled()
         people, known = len(pixels) - batch.nobody, len(labelled.images)
         centred = self.model.neck(features[:people])
         losses = self.identity_losses(features[:known], centred[:known], labelled) if known else {}
-        if batch.targets is not None:
-            distance, ranking = self.imitation(centred, batch.targets)
-            losses |= {"teacher": self.teacher_weight * distance, "ranking": self.ranking_weight * ranking}
+        losses |= self.imitation_losses(centred, batch)
         if batch.nobody:
             logits = self.model.nobody(features)[:, 0].float()
             losses["nobody"] = F.softplus(logits[:people]).mean() + NOBODY_WEIGHT * F.softplus(-logits[people:]).mean()
@@ -201,19 +168,6 @@ class IDEModule(ClassifierModule):
     def _note_blocks(self, numbers: list[int] | None) -> None:
         if numbers is not None and self.backbone.depth is not None:
             self.model.record.training["blocks"] = numbers
-
-    @torch.no_grad()
-    def _meet(self, teacher: Teacher) -> None:
-        loader: Any = self.trainer.train_dataloader
-        features, targets = [], []
-        for batch in islice(loader, FIRST_CROPS // len(next(iter(loader)).images) or 1):
-            images = self.augmentation(batch.images[: len(batch.images) - batch.nobody].to(self.device))
-            with self.trainer.precision_plugin.forward_context():
-                features.append(self.model.neck(self.model.backbone(self.model.normalise(images))).float())
-            targets.append(teacher(images))
-        self.imitation.begin(torch.cat(features), torch.cat(targets))
-        for weight in self.imitation.parameters():
-            weight.copy_(self.trainer.strategy.broadcast(weight.cpu()))
 
 
 def take_over(model: IDE, start: ZooModel, chosen: Sequence[int] | None = None) -> list[int] | None:
