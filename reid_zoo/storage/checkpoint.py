@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 
 from reid_zoo.files import StrPath, atomic, packaged, require_format
-from reid_zoo.storage.layout import CARD, CONFIG, FILES, WEIGHTS
+from reid_zoo.storage.layout import CARD, CONFIG, FILES, WEIGHTS, checkpoints_in
 from reid_zoo.storage.tensors import restored, stored
 
 FORMAT_VERSION = 1
@@ -105,8 +105,8 @@ def _without_shipped(checkpoint: Checkpoint) -> Checkpoint:
     """Where the model holds a shipped one unchanged, its name and checksum stand for its weights."""
     config, weights = dict(checkpoint.config), dict(checkpoint.weights)
     held = {part: value for part, value in config["arguments"].items() if isinstance(value, dict)}
-    for (part, network), (name, folder) in product(held.items(), _shipped().items()):
-        if network != {key: read_config(folder).get(key) for key in network}:
+    for (part, network), (name, folder) in product(held.items(), checkpoints_in(packaged("checkpoints")).items()):
+        if not network.items() <= read_config(folder).items():
             continue
         base = _read_folder(folder)
         copied = {f"{part}.{key}": tensor for key, tensor in base.weights.items()}
@@ -121,15 +121,11 @@ def _without_shipped(checkpoint: Checkpoint) -> Checkpoint:
 def _borrowed(config: Mapping[str, Any], folder: Path) -> dict[str, torch.Tensor]:
     weights: dict[str, torch.Tensor] = {}
     for part, base in config.get("builds_on", {}).items():
-        source = _shipped().get(base.get("name"))
+        source = checkpoints_in(packaged("checkpoints")).get(base.get("name"))
         if source is None or read_config(source)["sha256"] != base.get("sha256"):
             raise ValueError(f"{folder} builds on weights ({base.get('name')}) that this release of reid_zoo lacks.")
         weights |= {f"{part}.{key}": tensor for key, tensor in _read_folder(source).weights.items()}
     return weights
-
-
-def _shipped() -> dict[str, Path]:
-    return {config.parent.name: config.parent for config in sorted(packaged("checkpoints").glob(f"[!.]*/{CONFIG}"))}
 
 
 def _refuse_other_files(folder: Path) -> None:

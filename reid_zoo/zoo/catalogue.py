@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from reid_zoo.files import StrPath, packaged, user_zoo
-from reid_zoo.storage.layout import CONFIG, HUB_PREFIX
+from reid_zoo.storage.layout import HUB_PREFIX, checkpoints_in
 
 DEFAULT_MODEL = "dinov2-mixed"
 READY_MADE = ("lomo", "mcm", "sdalf")  # hand-crafted, with no weights of their own
@@ -25,8 +25,7 @@ def recipe_file(name: str) -> Path:
 
 def checkpoints() -> dict[str, Path]:
     """Checkpoint folders by name. The user's own come before the shipped ones."""
-    configs = (config for zoo in (packaged("checkpoints"), user_zoo()) for config in zoo.glob(f"[!.]*/{CONFIG}"))
-    return {config.parent.name: config.parent for config in configs}
+    return checkpoints_in(packaged("checkpoints")) | checkpoints_in(user_zoo())
 
 
 def list_models(pretrained: bool = False) -> list[str]:
