@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEVICE ?= cpu
+REPRODUCED := cvsl-ltcc cvsl-prcc cvsl-vc-clothes cvsl-dinov2-ltcc cvsl-dinov2-prcc cal-ltcc cal-prcc
 
-.PHONY: install demo test lint bench publish cvsl-ltcc cvsl-prcc cvsl-vc-clothes cal-ltcc cal-prcc
+.PHONY: install demo test lint bench publish $(REPRODUCED)
 
 install: $(VENV)/installed
 
@@ -38,5 +39,5 @@ publish: install
 	for model in checkpoints/*; do $(BIN)/reid-zoo push "$$model" "$$HUB/$${model##*/}" $(OPTIONS) || exit 1; done
 
 # make cvsl-ltcc DATA=folder [OPTIONS='--trainer.devices 4']: train, test under all protocols, add to your zoo.
-cvsl-ltcc cvsl-prcc cvsl-vc-clothes cal-ltcc cal-prcc: install
+$(REPRODUCED): install
 	BIN=$(BIN) scripts/reproduce $@ "$$DATA" $(OPTIONS)

@@ -40,7 +40,7 @@ def main(*names):
         for side, samples in (("query", protocol.query), ("gallery", protocol.gallery))
         for kind, field in (("ids", "person"), ("cameras", "camera"))
     }
-    for name in names or ("dinov2-market1501", "cvsl-market1501"):
+    for name in names or ("dinov2-mixed", "cvsl-mixed"):
         model = reid_zoo.load(name)
         gallery = embeddings(model, [sample.path for sample in protocol.gallery])
         for alteration, change in ALTERATIONS.items():

@@ -7,6 +7,7 @@ python benchmarks/ward_metrics.py [FEATURES...]
 
 import sys
 from collections import Counter
+from dataclasses import replace
 from itertools import product
 
 import torch
@@ -47,6 +48,12 @@ def solved(evaluation, method, frames, options):
     return evaluation
 
 
+def for_half(options):
+    """A mixture needs Gaussians in proportion to its tracks, so half as many people are given half as many."""
+    mixture = options.get("mixture")
+    return options if mixture is None else {"mixture": replace(mixture, size=mixture.size // 2)}
+
+
 def euclidean(model, data, frames):
     protocols = data.test_protocols(range(len(data.splits)))
     embeddings = torch.stack([frames[path] for path in paths_in(protocols)])
@@ -68,7 +75,8 @@ def main(*names):
                 inner = with_splits(Split(train, [Protocol("general", held_back, held_back, by_track=True)]))
                 best = choices[0]
                 if len(choices) > 1:
-                    best = max(choices, key=lambda c: solved(Evaluation(inner), method, frames, c).report()["mAP"])
+                    scores = [solved(Evaluation(inner), method, frames, for_half(c)).report()["mAP"] for c in choices]
+                    best = choices[scores.index(max(scores))]
                 outer.trials += solved(Evaluation(with_splits(split)), method, frames, best).trials
                 outer.splits.append(number)
                 chosen[str(*best.values())] += 1

@@ -16,6 +16,7 @@ from lightning.pytorch import Trainer
 import reid_zoo
 from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.data.body import Body
+from reid_zoo.data.rendering import passers_by
 from reid_zoo.data.sampler import IdentitySampler
 from reid_zoo.data.samples import Sample
 from reid_zoo.models.cvsl.balance import balance
@@ -144,6 +145,25 @@ def test_the_shape_counts_more_where_clothes_mislead_and_less_where_joints_are_d
     assert weight(kept, shape, trust=0) == 0 < weight(kept, shape, trust=0.5) < weight(kept, shape) / 2
 
 
+def test_the_shape_is_not_trusted_without_the_legs():
+    model, confidence = CVSLModule("test_resnet.r160_in1k", (64, 32), pretrained=False).model, torch.ones(3, 17)
+    confidence[1, [0, 9, 10, 16]] = 0  # the face, the hands and one foot are hidden
+    confidence[2, 15:] = 0
+    assert model.trust(Body.unknown(3)._replace(confidence=confidence))[:, 0].tolist() == [1, 1, 0]
+
+
+def test_a_run_that_trusted_the_mean_joint_goes_on_as_it_was():
+    module = CVSLModule("test_resnet.r160_in1k", (64, 32), pretrained=False)
+    module.model.whole_body = False
+    options = {"accelerator": "cpu", "logger": False, "enable_checkpointing": False}
+    (trainer := Trainer(max_steps=1, **options)).fit(module, data := Synthetic(people=16, frames=2, val_fraction=0))
+    trainer.save_checkpoint("run.ckpt")
+    assert not CVSLModule("test_resnet.r160_in1k", (64, 32), start_from="run.ckpt").model.whole_body
+    resumed = CVSLModule("test_resnet.r160_in1k", (64, 32), pretrained=False)
+    Trainer(max_steps=2, **options).fit(resumed, data, ckpt_path="run.ckpt")
+    assert not resumed.model.whole_body
+
+
 def test_limb_widths_follow_the_mask():
     branch, thin = ShapeBranch(widths=True).eval(), torch.zeros(1, 64, 32)
     thin[..., 14:18] = 1
@@ -154,17 +174,31 @@ def test_limb_widths_follow_the_mask():
 @pytest.mark.parametrize(
     ("fusion", "width"), [*product(("adaptive", "concatenation", "appearance", "shape"), ["null"]), ("adaptive", 32)]
 )
-def test_every_fusion_trains_in_mixed_precision_and_can_be_inspected(cli, fusion, width, picture):
+def test_every_fusion_trains_in_mixed_precision_and_can_be_inspected(cli, fusion, width):
     options = [f"--model.fusion={fusion}", f"--model.width={width}"]
     options += ["--model.repaint=0.5", "--model.whitening=0.3", "--trainer.max_steps=2"]
     cli("fit", *RENDERED, *options, "--trainer.precision=bf16-mixed")
-    model, crops = reid_zoo.load("runs/cvsl-synthetic/version_0/model"), [picture(seed=n) for n in range(3)]
+    model, crops = reid_zoo.load("runs/cvsl-synthetic/version_0/model"), passers_by(3)
     parts = model.inspect(crops)
     torch.testing.assert_close(parts.fused, model.embed(crops))
     torch.testing.assert_close(parts.appearance, model.appearance.embed(crops))
     share = {"appearance": (0, 0), "shape": (1, 1), "concatenation": (0.5, 0.5), "adaptive": (1e-6, 0.99)}[fusion]
     assert share[0] <= parts.shape_weight.mean() <= share[1]
     assert model.record.training["keypoints"] == "pose"
+
+
+def test_a_teacher_lets_the_appearance_branch_learn_from_unlabelled_crops(cli, people_folder):
+    unlabelled = ["--data.sets+=unlabelled", "--data.sets.root", people_folder()]
+    options = ["--config=cvsl-synthetic", *SMALL[:-1], "--data=mixed", *unlabelled, "--model.repaint=1"]
+    assert "needs some people with labels" in cli("fit", *options, "--model.teacher=pose", fails=True).err
+    options += ["--data.sets+=synthetic", "--data.sets.people=16", "--data.sets.frames=2", "--trainer.max_steps=2"]
+    assert "--model.teacher" in cli("fit", *options, fails=True).err
+    options += ["--model.teacher=pose", "--model.teacher_emphasis=1", "--model.proxy_weight=1"]
+    assert "leaves out" in cli("fit", *options, "--model.fusion=shape", fails=True).err
+    cli("fit", *options)
+    model = reid_zoo.load(next(Path("runs").glob("*/*/model")))
+    assert (model.record.name, model.record.teachers) == ("cvsl-mixed", ["pose"])
+    assert not torch.allclose(model.appearance.linear_map, torch.eye(model.appearance.dimensions))
 
 
 def test_cvsl_trains_under_ddp(python, cli):
@@ -189,23 +223,33 @@ def test_other_keypoints_and_an_appearance_model_to_start_from(cli, model, peopl
     torch.testing.assert_close(next(trained.appearance.parameters()), next(model.parameters()), atol=1e-3, rtol=0)
 
 
-def test_make_trains_tests_and_adds_on_a_tree_like_ltcc(picture):
-    with pytest.raises(
-        FileNotFoundError, match=r"(?s)naiq.github.io.*agreement.*GPU.*fit --config cvsl-ltcc.*cvsl-market1501"
-    ):
+def test_the_missing_ltcc_weights_explain_the_whole_way():
+    way = r"(?s)naiq.github.io.*agreement.*GPU.*fit --config cvsl-ltcc.*cvsl-dinov2-ltcc.*meanwhile: cvsl-mixed"
+    with pytest.raises(FileNotFoundError, match=way):
         reid_zoo.load("cvsl-ltcc")
+
+
+@pytest.mark.parametrize("recipe", ["cvsl-ltcc", "cvsl-dinov2-ltcc", "cvsl-dinov2-prcc"])
+def test_make_trains_tests_and_adds_on_a_tree_like_the_benchmark(picture, recipe):
+    data, quick = recipe[-4:], "dinov2" in recipe
     for person, outfit, camera, frame in product(range(8), (1, 2), (1, 2), range(2)):
-        folder = "train" if person < 4 else "test" if frame else "query"
-        picture(Path(f"my data/LTCC_ReID/{folder}/{person:03}_{outfit}_c{camera}_{frame:06}.png"), seed=person)
+        folder, room = "train" if person < 4 else "test" if frame else "query", "ABCC"[2 * outfit + camera - 3]
+        prcc = f"train/{person:03}/{room}_" if person < 4 else f"test/{room}/{person:03}/"
+        names = {
+            "ltcc": f"LTCC_ReID/{folder}/{person:03}_{outfit}_c{camera}_{frame:06}.png",
+            "prcc": f"prcc/rgb/{prcc}cropped_rgb00{frame}.jpg",
+        }
+        picture(Path("my data", names[data]), seed=person)
     project, venv = Path(__file__).parents[1], Path(sys.executable).parents[1]
     os.symlink(project / "scripts", "scripts")
-    options = " ".join(option.replace(" ", "") for option in SMALL)
-    command = ["make", "-f", project / "Makefile", "-o", "install", "cvsl-ltcc", f"VENV={venv}", "DATA=my data"]
+    small = [*SMALL[3:], "--data.images_per_person=2", "--trainer.max_steps=1"] if quick else SMALL
+    options = " ".join(option.replace(" ", "") for option in small)
+    command = ["make", "-f", project / "Makefile", "-o", "install", recipe, f"VENV={venv}", "DATA=my data"]
     done = subprocess.run([*command, f"OPTIONS={options}"], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    record = reid_zoo.load("cvsl-ltcc").record
-    assert [data["name"] for data in record.trained_on] == ["ltcc"]
-    assert [s["protocol"] for s in record.scores] == ["clothes-changing", "general", "same-clothes"]
+    record = reid_zoo.load(recipe).record
+    assert (record.data_name, len(record.trained_on) > 1) == (data, quick)
+    assert [s["protocol"].startswith("clothes-changing") for s in record.scores].count(True) == 1 + (data == "prcc")
 
 
 def test_cal_embeds_a_crop_as_its_mirror_image(picture):

@@ -96,14 +96,16 @@ def locate(model: StrPath) -> Path:
 def _how_to_train(name: str) -> str:
     from reid_zoo.data.benchmarks import BENCHMARKS  # imports Lightning
 
-    ready = list_models(pretrained=True)
-    kin = [other for other in ready if other.split("-")[0] == name.split("-")[0]]
+    ready, method = list_models(pretrained=True), name.split("-")[0]
+    kin = [other for other in ready if other == f"{method}-mixed"] or [n for n in ready if n.startswith(f"{method}-")]
     data: Any = next((kind for key, kind in BENCHMARKS.items() if name.endswith(f"-{key}")), None)
     source = f"Get {data.name} from {data.homepage}\nTerms: {data.terms}\n" if hasattr(data, "homepage") else ""
+    quick = name.replace("-", "-dinov2-", 1)
+    shortcut = f"The recipe {quick} is the quick way, as it starts from trained weights.\n" * (quick in recipes())
     return (
         f"{name} is a recipe with no weights yet.\n{source}Train it{', in practice on a GPU' * bool(source)}, with "
         f"`reid-zoo fit --config {name}{' --data.root FOLDER' * bool(source)}`, then `reid-zoo add` the run's folder.\n"
-        f"Ready to use meanwhile: {', '.join(kin or ready)}."
+        f"{shortcut}Ready to use meanwhile: {', '.join(kin or ready)}."
     )
 
 
