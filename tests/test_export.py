@@ -22,8 +22,8 @@ from reid_zoo.runtime.engines import _openvino
 TENSORRT = """
 Abs Add Atan BatchNormalization Cast Clip Concat Conv Cos Div Einsum Equal Erf Expand Floor Gather GatherND Gemm
 Greater HardSwish IsNaN LayerNormalization LeakyRelu Less MatMul Max MaxPool Min Mul Pow Range ReduceL2 ReduceMax
-ReduceMean ReduceSum Relu Reshape Resize Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Transpose Unsqueeze
-Where Neg Reciprocal DepthToSpace
+ReduceMean ReduceMin ReduceSum Relu Reshape Resize Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Transpose
+Unsqueeze Where Neg Reciprocal DepthToSpace
 """
 
 

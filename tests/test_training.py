@@ -157,7 +157,9 @@ def test_every_recipe_takes_a_step(cli, name, people_folder):
     recipe = yaml.safe_load(recipes()[name].read_text())["model"]["init_args"]
     options += ["--model.optimization.compile", "false"]
     if recipe.get("teacher") == "intel-0277":
-        options += ["--model.teacher", "pose", "--model.marks_nobody", "false"]
+        options += ["--model.teacher", "pose"]
+    if recipe.get("teacher") == "intel-0277" and "marks_nobody" in recipe:
+        options += ["--model.marks_nobody", "false"]
     if "stage1" in recipe.get("start_from", ""):  # which does not ship
         options += ["--model.start_from", "dinov2-mixed"]
     if recipe.get("cal_weight"):

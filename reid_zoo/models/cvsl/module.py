@@ -208,10 +208,8 @@ class CVSLModule(StudentModule):
     def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
         assert batch.body is not None
         branches = self.model.branches(pixels, batch.body, self.model.fusion.branches)
-        losses, labelled = (
-            self.imitation_losses(branches["appearance"], batch) if self.teacher else {},
-            batch.labelled(),
-        )
+        losses = self.imitation_losses(branches["appearance"], batch) if self.teacher else {}
+        labelled = batch.labelled()
         known = slice(len(labelled.images))
         return losses | self._labelled_losses(pixels[known], {b: x[known] for b, x in branches.items()}, labelled)
 
