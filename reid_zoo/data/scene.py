@@ -48,7 +48,7 @@ def film(file: Path, walks: Sequence[Walk], times: Sequence[float], camera: int 
     av, lines = optional("av", "video"), []
     with av.open(str(file), "w") as container:
         stream = container.add_stream("h264", options={"preset": "veryfast"}, time_base=Fraction(1, 90_000))
-        stream.width, stream.height = SIZE
+        stream.codec_context.width, stream.codec_context.height = SIZE
         for number, (pixels, rows) in enumerate(scene(walks, times, camera), 1):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts, frame.time_base = round(90_000 * times[number - 1]), Fraction(1, 90_000)

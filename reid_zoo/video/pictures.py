@@ -40,8 +40,9 @@ def write_annotated(file: Path, footage: Footage, rows: np.ndarray, names: Mappi
         for number, pixels in footage.frames(range(1, len(footage.times) + 1)):
             if stream is None:
                 stream = container.add_stream("h264", options={"preset": "veryfast"}, time_base=TICK)
-                stream.height, stream.width = (side - side % 2 for side in pixels.shape[:2])  # H.264 needs even sides
-                font = ImageFont.load_default(max(12, stream.height // 40))
+                codec = stream.codec_context
+                codec.height, codec.width = (side - side % 2 for side in pixels.shape[:2])  # H.264 needs even sides
+                font = ImageFont.load_default(max(12, codec.height // 40))
             draw = ImageDraw.Draw(image := Image.fromarray(pixels))
             for _, person, left, top, width, height in rows[slice(*rows[:, 0].searchsorted([number, number + 1]))]:
                 colour, label = colour_of(int(person)), names.get(int(person), f"{person:.0f}")

@@ -127,10 +127,12 @@ class Video(Footage):
             self.av.logging.set_level(level)
 
     def _open(self) -> Any:
+        options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
+        # PyAV 18 refuses metadata that is not UTF-8 unless told otherwise. Later versions need and take no such option.
+        lenient = {"metadata_errors": "ignore"} if self.av.__version__.startswith("18.") else {}
         try:
             # With a prefix, a name such as "rtsp:door.mp4" is still a file.
-            options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
-            return self.av.open(f"file:{self.path}", container_options=options, metadata_errors="ignore")
+            return self.av.open(f"file:{self.path}", container_options=options, **lenient)
         except self.av.FFmpegError as error:
             raise ValueError(f"{self.path} is not a video file, or it is damaged. Playlists are not opened.") from error
 
