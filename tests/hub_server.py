@@ -7,6 +7,52 @@ import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+import yaml
+
+# What the Hub demands of a card's header, after modelcard.md in huggingface/hub-docs and the Hub's error messages.
+# A string is a pattern, and a key with "?" is optional. The Hub knows more licences, tasks and keys than these.
+TEXT = r".+"
+RESULT = {
+    "task": {"type": TEXT, "name?": TEXT},
+    "dataset": {"type": r"([\w-]+/)?[\w.-]+", "name": TEXT},
+    "metrics": [{"type": TEXT, "value": float, "name?": TEXT}],
+}
+HEADER = {
+    "library_name?": TEXT,
+    "pipeline_tag?": "image-feature-extraction|keypoint-detection|object-detection",
+    "tags?": [TEXT],
+    "license?": r"other|unknown|mit|apache-2\.0",
+    "license_name?": r"[a-z0-9.-]+",
+    "license_link?": r"LICENSE(\.md)?|https://\S+",
+    "model-index?": [{"name": TEXT, "results": [RESULT]}],
+}
+
+
+def card_errors(card):
+    header = re.match(r"---\n(.*?)\n---\n", card, re.DOTALL)
+    try:
+        return list(mismatches(yaml.safe_load(header[1]) if header else {}, HEADER, "metadata"))
+    except yaml.YAMLError as error:
+        return [f"Invalid YAML: {error}"]
+
+
+def mismatches(value, form, path):
+    match form, value:
+        case dict(), dict():
+            forms = {key.removesuffix("?"): part for key, part in form.items()}
+            yield from (f'"{path}.{key}" is required' for key in form if key in forms and key not in value)
+            for key, part in value.items():
+                yield from mismatches(part, forms.get(key), f"{path}.{key}")
+        case list(), list():
+            for number, part in enumerate(value):
+                yield from mismatches(part, form[0], f"{path}[{number}]")
+        case str(), str() if re.fullmatch(form, value, re.ASCII):
+            pass
+        case type(), int() | float():
+            pass
+        case _:
+            yield f'"{path}" with value {value!r} is not allowed'
+
 
 class Hub(ThreadingHTTPServer):
     def __init__(self):
@@ -22,7 +68,8 @@ class Handler(BaseHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         for pattern, answer in {
             r"/api/repos/create": self.create,
-            r"/api/validate-yaml": lambda: self.send({}),
+            r"/api/repos/delete": self.delete,
+            r"/api/validate-yaml": self.validate,
             r"/api/models/(\w+/[^/]+)/preupload/main": self.preupload,
             r"/api/models/(\w+/[^/]+)/commit/main": self.commit,
             r"/api/models/(\w+/[^/]+)/settings": self.settings,
@@ -39,7 +86,7 @@ class Handler(BaseHTTPRequestHandler):
                     return self.send({}, 404, {"X-Error-Code": "RepoNotFound"})
         return self.send({}, 404)
 
-    do_GET = do_HEAD = do_POST = do_PUT = route
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = route
 
     def send(self, content, status=200, headers=None):
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
@@ -57,12 +104,24 @@ class Handler(BaseHTTPRequestHandler):
         sha = list(commits)[-1] if revision in (None, "main") else revision
         return sha, commits[sha]
 
-    def create(self):
+    def asked(self):
         asked = json.loads(self.body)
-        repository = f"{asked['organization']}/{asked['name']}"
+        return f"{asked['organization']}/{asked['name']}", asked
+
+    def validate(self):
+        errors = card_errors(json.loads(self.body)["content"])
+        self.send({"errors": [{"message": error} for error in errors], "warnings": []}, 400 if errors else 200)
+
+    def delete(self):
+        repository, _ = self.asked()
+        del self.server.commits[repository], self.server.private[repository]
+        self.send({})
+
+    def create(self):
+        repository, asked = self.asked()
         exists = repository in self.server.commits
         self.server.private.setdefault(repository, asked.get("private") or asked.get("visibility") == "private")
-        self.server.commits.setdefault(repository, {"0" * 40: {}})
+        self.server.commits.setdefault(repository, {"0" * 40: {".gitattributes": b"*.safetensors filter=lfs"}})
         self.send({"url": f"{self.server.url}/{repository}"}, 409 if exists else 200)
 
     def settings(self, repository):
@@ -105,6 +164,8 @@ class Handler(BaseHTTPRequestHandler):
                 files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
             elif line["key"] == "lfsFile":
                 files[line["value"]["path"]] = self.server.large_files[line["value"]["oid"]]
+        if errors := card_errors(files.get("README.md", b"").decode()):
+            return self.send({"error": errors[0]}, 400)
         self.server.commits[repository][sha] = files
         return self.send({"commitOid": sha, "commitUrl": f"{self.server.url}/{repository}/commit/{sha}"})
 

@@ -2,17 +2,20 @@
 
 import json
 import os
+import shutil
 import threading
 from pathlib import Path
 
 import pytest
 import torch
-from hub_server import Hub
-from huggingface_hub import ModelCard, constants, hf_api
+from hub_server import Hub, card_errors
+from huggingface_hub import HfApi, ModelCard, constants, hf_api
 
 import reid_zoo
 from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.zoo.loading import locate
+
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture
@@ -42,7 +45,7 @@ def latest(hub, repository):
 def test_one_private_commit_and_back_also_offline(hub, model, picture, monkeypatch):
     first = model.push_to_hub("org/ide")
     assert (hub.private["org/ide"], len(hub.commits["org/ide"])) == (True, 2)
-    assert sorted(latest(hub, "org/ide")) == ["README.md", "config.json", "model.safetensors"]
+    assert sorted(latest(hub, "org/ide")) == [".gitattributes", "README.md", "config.json", "model.safetensors"]
     with pytest.raises(FileExistsError, match="already holds"):
         model.push_to_hub("org/ide")
     model.threshold = 0.5
@@ -144,3 +147,64 @@ def test_cards_have_a_licence_and_a_model_index(name):
     assert (data.license, data.model_name) == ("other", name)
     found = [result.metric_value for result in data.eval_results if result.metric_type == "mAP"]
     assert found == [round(100 * scores["mAP"], 1) for scores in model.record.scores]
+
+
+@pytest.mark.parametrize("card", sorted(ROOT.glob("checkpoints/*/README.md")), ids=lambda card: card.parent.name)
+def test_the_hub_takes_the_shipped_cards(card):
+    assert not card_errors(card.read_text())
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "license_link: README.md",
+        "license: mine",
+        "license_name: My terms",
+        "pipeline_tag: re-identification",
+        "tags: [1]",
+        "model-index: [{name: a}]",
+        "model-index: [{name: a, results: [{task: {type: b}, dataset: {type: c d, name: c},"
+        " metrics: [{type: e, value: 1}]}]}]",
+    ],
+)
+def test_a_refused_card_creates_no_repository(hub, model, monkeypatch, header):
+    monkeypatch.setattr("reid_zoo.storage.card.model_card", lambda *_: f"---\n{header}\n---\n")
+    monkeypatch.delattr(HfApi, "create_repo")
+    with pytest.raises(ValueError, match="card"):
+        model.push_to_hub("org/ide")
+
+
+@pytest.mark.parametrize("name", ["Lager: Süd #2", "倉庫", "a/b/c", "2027"])
+def test_any_name_of_a_model_or_benchmark_gives_a_valid_card(hub, name):
+    model = reid_zoo.load("lomo-xqda-viper")
+    model.record.name = model.record.scores[0]["data"] = name
+    model.push_to_hub("org/lomo")
+    data = ModelCard(latest(hub, "org/lomo")["README.md"].decode()).data
+    assert (data.model_name, data.eval_results[0].dataset_name) == (name, f"{name}, a-to-b")
+
+
+@pytest.mark.parametrize("name", ["checkpoint", "adapted"])
+def test_a_model_of_an_earlier_release_is_pushed_with_a_new_card(hub, cli, name):
+    shutil.copytree(ROOT / "tests/released" / name, "saved")
+    Path("saved/README.md").write_text("---\nlicense: other\nlicense_link: README.md\n---\n")
+    cli("push", "saved", "org/old")
+    assert not card_errors(latest(hub, "org/old")["README.md"].decode())
+
+
+def test_a_failed_push_deletes_only_the_empty_repository_that_it_created(hub, model, monkeypatch):
+    HfApi().create_repo("org/prepared", private=True)
+    hub.refuse_commits = True
+    for repository in ("org/prepared", "org/new"):
+        with pytest.raises(OSError, match="quota"):
+            model.push_to_hub(repository)
+    assert list(hub.commits) == ["org/prepared"]
+
+    def lose_the_answer(*arguments, commit=HfApi.create_commit, **options):
+        commit(*arguments, **options)
+        raise TimeoutError
+
+    hub.refuse_commits = False
+    monkeypatch.setattr(HfApi, "create_commit", lose_the_answer)
+    with pytest.raises(OSError, match="org/new"):
+        model.push_to_hub("org/new")
+    assert "model.safetensors" in latest(hub, "org/new")

@@ -1,14 +1,14 @@
 """Checkpoint folders on the Hugging Face Hub."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import huggingface_hub as hf
 from huggingface_hub import errors
 from huggingface_hub.utils import validate_repo_id
 
-from reid_zoo.storage.layout import FILES, HUB_PREFIX
+from reid_zoo.storage.layout import CARD, FILES, HUB_PREFIX
 
 
 def download(address: str, *, afresh: bool = False) -> Path:
@@ -25,17 +25,16 @@ def upload(folder: Path, repository: str, name: str, *, private: bool, overwrite
     """Upload weights, config and card in one commit, and return the address that loads exactly it."""
     repository, api = checked_repository(repository.removeprefix(HUB_PREFIX)), hf.HfApi()
     with _explained(repository):
-        api.create_repo(repository, private=private, exist_ok=True)
-        found = api.model_info(repository)
-        if private and not found.private:
-            raise ValueError(f"{repository} is public. To upload there all the same, ask for a public push.")
-        if not overwrite and any(file.rfilename in FILES for file in found.siblings or ()):
-            raise FileExistsError(f"{repository} already holds a model or a card. Choose another, or ask to overwrite.")
-        commit = api.create_commit(
-            repository,
-            [hf.CommitOperationAdd(file, folder / file) for file in FILES],
-            commit_message=f"Upload {name}",
-        )
+        _require_valid(folder / CARD)
+        with _opened(api, repository, private) as found:
+            if private and not found.private:
+                raise ValueError(f"{repository} is public. To upload there all the same, ask for a public push.")
+            if not overwrite and _files_in(found) & set(FILES):
+                raise FileExistsError(
+                    f"{repository} already holds a model or a card. Choose another, or ask to overwrite."
+                )
+            additions = [hf.CommitOperationAdd(file, folder / file) for file in FILES]
+            commit = api.create_commit(repository, additions, commit_message=f"Upload {name}")
         if found.private and not private:
             api.update_repo_settings(repository, private=False)
     return f"{HUB_PREFIX}{repository}@{commit.oid}"
@@ -46,6 +45,32 @@ def checked_repository(repository: str) -> str:
         raise ValueError(f"Expected a repository of the Hub as org/name; got {repository!r}.")
     validate_repo_id(repository)
     return repository
+
+
+def _require_valid(card: Path) -> None:
+    """A commit has the Hub check the card too, but only once the repository exists."""
+    try:
+        hf.ModelCard.load(card).validate()
+    except ValueError as error:
+        raise ValueError(f"The Hub refuses the model's card, so nothing was uploaded: {error}") from error
+
+
+@contextmanager
+def _opened(api: hf.HfApi, repository: str, private: bool) -> Iterator[hf.ModelInfo]:
+    """Create it if need be. After a failure, one that was created here is deleted unless it has gained files."""
+    if created := not api.repo_exists(repository):
+        api.create_repo(repository, private=private)
+    try:
+        yield api.model_info(repository)
+    except BaseException:
+        with suppress(Exception):  # the first error is the one to report
+            if created and not _files_in(api.model_info(repository)):
+                api.delete_repo(repository)
+        raise
+
+
+def _files_in(repository: hf.ModelInfo) -> set[str]:
+    return {file.rfilename for file in repository.siblings or ()} - {".gitattributes"}  # the Hub's own
 
 
 @contextmanager
