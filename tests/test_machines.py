@@ -123,8 +123,8 @@ def test_it_embeds_with_nowhere_to_keep_compiled_code_and_after_a_fork(python):
 
 
 def test_a_torch_without_the_int8_operators_embeds_in_float32(picture, monkeypatch):
-    monkeypatch.setattr(inference, "activation_levels", lambda: torch.ops.onednn.no_such_operator)
-    monkeypatch.setattr(inference, "_operators_work", inference._operators_work.__wrapped__)
+    monkeypatch.setattr(torch.ops, "onednn", torch.ops.no_such_library)
+    monkeypatch.setattr(inference, "operators_work", inference.operators_work.__wrapped__)
     model = reid_zoo.load("mini-market1501", device="cpu")
     assert (model.precision, len(model.embed(picture()))) == (torch.float32, 1)
 

@@ -140,7 +140,7 @@ def test_mixed_precision(cli, tiny, monkeypatch):
     cli("fit", *tiny, "--trainer.precision", "bf16-mixed", "--trainer.gradient_clip_val", 1)
     assert reid_zoo.load(LAST).record.training["precision"] == "bf16-mixed"
     for native, expected in ((True, "bf16-mixed"), (False, "32-true")):
-        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
+        monkeypatch.setattr("reid_zoo.runtime.hardware.uses_avx512", lambda _, native=native: native)
         assert training_precision("cpu") == expected
 
 

@@ -45,7 +45,13 @@ def fast_half(device: torch.device) -> bool:
     """Whether it computes bfloat16 natively."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    return device.type == "cpu" and uses_avx512("bf16")
+
+
+def uses_avx512(extension: str) -> bool:
+    """Whether the processor has it, and torch is not held to older instructions by ATEN_CPU_CAPABILITY."""
+    present = torch.cpu.get_capabilities().get(f"avx512_{extension}", False)
+    return present and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def compile_mode(device: torch.device, accumulated_batches: int) -> str | None:

@@ -2,12 +2,11 @@
 
 import pkgutil
 import platform
-from functools import cache
 
 import torch
 from torch import nn
 
-from reid_zoo.runtime.int8.packing import activation_levels
+from reid_zoo.runtime.int8.packing import operators_work
 from reid_zoo.runtime.routes import Routes
 
 # Only networks on which the cost in mAP has been measured.
@@ -15,18 +14,8 @@ ROUTES = {"resnet50": "resnet:ResNet", "vit_small_patch14_dinov2": "transformer:
 
 
 def can_run(model: nn.Module, device: torch.device) -> bool:
-    return device.type == "cpu" and bool(_networks(model)) and _operators_work()
-
-
-@cache
-def _operators_work() -> bool:
-    """They are private to torch, so any release may drop or change them."""
-    if platform.machine().lower() not in ("x86_64", "amd64") or not torch.backends.mkldnn.is_available():
-        return False
-    try:
-        return bool(activation_levels() and torch.ops.onednn.qconv_prepack and torch.ops.onednn.qconv_pointwise)
-    except (AttributeError, RuntimeError, TypeError):
-        return False
+    x86 = device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+    return x86 and bool(_networks(model)) and operators_work()
 
 
 def routes(model: nn.Module) -> Routes:

@@ -44,13 +44,38 @@ def packed(layer: nn.Linear | nn.Conv2d, size: tuple[int, ...] = ()) -> Packed:
     return kept[1]
 
 
+def convolved(maps: torch.Tensor, layer: nn.Conv2d, gain: torch.Tensor) -> torch.Tensor:
+    """uint8 (N, H, W, inputs) to float32 (N, outputs, H, W), with a `gain` for each output and no bias."""
+    weight = packed(layer, maps.shape[1:3])
+    operands = maps.permute(0, 3, 1, 2), 1.0, 0, weight.integers, weight.scale * gain, weight.zeros
+    products: torch.Tensor = torch.ops.onednn.qconv_pointwise(
+        *operands, None, layer.stride, layer.padding, layer.dilation, 1, 1.0, 0, torch.float32, "none", [], ""
+    )
+    return products
+
+
+@cache
+def operators_work() -> bool:
+    """They are private to torch, so any release may drop or change them. This tries each, and checks its result."""
+    layer, maps = _ones(), torch.ones(1, 2, 2, 64, dtype=torch.uint8)
+    try:
+        products = packed(layer).times(maps.flatten(0, 2)), convolved(maps, layer, torch.ones(64))
+        return all(bool((product.round() == 64).all()) for product in products)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
 @cache
 def activation_levels() -> np.float32:
     """255, or 127 on a processor without VNNI, where the sum of two products would overflow 16 bits."""
-    ones = nn.utils.skip_init(nn.Linear, 64, 64)
-    nn.init.ones_(ones.weight)
-    product = _pack(ones, ())._replace(scale=torch.ones(64)).times(torch.full((64, 64), 255, dtype=torch.uint8))
+    product = _pack(_ones(), ())._replace(scale=torch.ones(64)).times(torch.full((64, 64), 255, dtype=torch.uint8))
     return np.float32(255 if (product == 64 * 255 * LARGEST).all() else 127)
+
+
+def _ones() -> nn.Conv2d:
+    layer: nn.Conv2d = nn.utils.skip_init(nn.Conv2d, 64, 64, 1)  # so that no random numbers are drawn
+    nn.init.ones_(layer.weight)
+    return layer
 
 
 def _pack(layer: nn.Linear | nn.Conv2d, size: tuple[int, ...]) -> Packed:

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from reid_zoo.runtime.int8 import kernels
-from reid_zoo.runtime.int8.packing import activation_levels, packed
+from reid_zoo.runtime.int8.packing import activation_levels, convolved
 
 
 class _Maps(NamedTuple):
@@ -58,12 +58,7 @@ class _Conv:
         return products.mul_(torch.from_numpy(maps.steps).view(-1, 1, 1, 1)).add_(self.bias)
 
     def _products(self, maps: _Maps) -> torch.Tensor:
-        layer, weight = self.layer, packed(self.layer, maps.integers.shape[1:3])
-        operands = maps.integers.permute(0, 3, 1, 2), 1.0, 0, weight.integers, weight.scale * self.gain, weight.zeros
-        products: torch.Tensor = torch.ops.onednn.qconv_pointwise(
-            *operands, None, layer.stride, layer.padding, layer.dilation, 1, 1.0, 0, torch.float32, "none", [], ""
-        )
-        return products
+        return convolved(maps.integers, self.layer, self.gain)
 
 
 def _activated(

@@ -5,8 +5,8 @@ from typing import Any, cast
 import torch
 from torch import nn
 
-from reid_zoo.runtime.int8.packing import activation_levels
-from reid_zoo.runtime.int8.rounding import quantised, quantised_weight
+from reid_zoo.runtime.hardware import uses_avx512
+from reid_zoo.runtime.int8.rounding import LARGEST, quantised, quantised_weight
 
 
 class TrainingLinear(nn.Linear):
@@ -19,7 +19,7 @@ class TrainingLinear(nn.Linear):
 
 
 def is_fast(device: torch.device) -> bool:
-    return device.type == "cpu" and torch.cpu._is_vnni_supported() and activation_levels() == 255
+    return device.type == "cpu" and uses_avx512("vnni") and _products_are_exact()
 
 
 def begin(network: nn.Module) -> None:
@@ -33,6 +33,15 @@ def finish(network: nn.Module) -> None:
     for layer in _linear_layers(network):
         layer.__class__ = nn.Linear
         layer.weight.copy_(torch.mul(*quantised_weight(layer.weight)))
+
+
+def _products_are_exact() -> bool:
+    """The operator is private to torch, so any release may drop or change it. Without VNNI, it can overflow."""
+    largest = torch.full((1, 64, 64), LARGEST, dtype=torch.int8)
+    try:
+        return bool((_times(largest, largest[0]) == 64 * LARGEST**2).all())
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def _linear_layers(network: nn.Module) -> list[nn.Linear]:

@@ -17,7 +17,8 @@ class Transformer:
 
     def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
         """What `forward_features` gives."""
-        tokens = self.network._pos_embed(self._embedded(pixels))
+        class_tokens = self.network.cls_token.expand(len(pixels), -1, -1)
+        tokens = torch.cat([class_tokens, self._embedded(pixels)], dim=1) + self.network.pos_embed
         rows = tokens.flatten(0, 1).numpy()
         narrow, wide = (np.empty((len(rows), width), np.uint8) for width in self.blocks[0].widths)
         ranges = np.empty((len(rows), 2), np.float32)  # each row's lowest value and step
