@@ -1,17 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+CONSTRAINTS ?= constraints.txt
+INSTALL := $(BIN)/pip install --quiet --constraint $(CONSTRAINTS)
 DEVICE ?= cpu
 REPRODUCED := cvsl-ltcc cvsl-prcc cvsl-vc-clothes cvsl-dinov2-ltcc cvsl-dinov2-prcc cal-ltcc cal-prcc
 
-.PHONY: install demo test lint bench publish $(REPRODUCED)
+.PHONY: install demo test test-oldest constraints lint bench publish $(REPRODUCED)
+.DELETE_ON_ERROR:
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml
+$(VENV)/installed: pyproject.toml $(CONSTRAINTS)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[dev,onnx,video,wandb]'
-	$(BIN)/pip install --quiet --no-deps openvino # without the package by which it reports to its maker
+	$(INSTALL) --editable '.[dev,onnx,video,wandb]'
+	$(INSTALL) --no-deps openvino # without the package by which it reports to its maker
 	touch $@
 
 demo: install
@@ -19,6 +22,22 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist worksteal
+
+# On the lower bounds of pyproject.toml, in an environment of its own.
+test-oldest: $(VENV)/oldest.txt
+	$(MAKE) test VENV=$(VENV)/oldest CONSTRAINTS=$<
+
+$(VENV)/oldest.txt: pyproject.toml
+	mkdir -p $(VENV)
+	$(PYTHON) scripts/lower_bounds.py > $@
+
+# Renew constraints.txt with the newest versions that pyproject.toml allows. Use the oldest Python that it allows.
+constraints:
+	rm -rf $(VENV)/newest
+	$(MAKE) install VENV=$(VENV)/newest CONSTRAINTS=/dev/null
+	$(VENV)/newest/bin/pip list --format freeze --exclude pip --exclude reid-zoo > $(VENV)/newest/versions.txt
+	sed 's/+.*//' $(VENV)/newest/versions.txt > constraints.txt # a tag such as +cpu names one platform's build
+	rm -rf $(VENV)/newest
 
 lint: install
 	$(BIN)/ruff check .
@@ -28,7 +47,7 @@ lint: install
 
 # Speed beside torchreid and Intel's model; with DEVICE=cuda, on a GPU. docs/speed.md says what it needs.
 bench: install
-	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(INSTALL) --editable '.[bench]'
 	$(if $(filter cpu,$(DEVICE)),$(BIN)/python benchmarks/speed_intel.py)
 	for work in embed score train; do $(BIN)/python benchmarks/speed_$$work.py $(DEVICE) || exit 1; done
 	$(BIN)/python benchmarks/$(if $(filter cuda,$(DEVICE)),speed_to_accuracy,speed_commands).py
