@@ -11,6 +11,7 @@ from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.data.rendering import WIDTH
 from reid_zoo.data.scene import SIZE, Walk, film
 from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.search.page import is_page
 from reid_zoo.search.results import write_results
 
 PAGE, TRACKS_PAGE = "demo.html", "demo-tracks.html"
@@ -19,6 +20,9 @@ SHOWN_QUERIES, SHOWN_RANKS = 4, 8
 
 
 def main() -> None:
+    for page in map(Path, (PAGE, TRACKS_PAGE)):
+        if page.exists() and not is_page(page):
+            raise SystemExit(f"{page} is not a page of reid_zoo, so it is not overwritten. Move it away.")
     model = reid_zoo.load()
     search(model)
     track(model)

@@ -187,6 +187,8 @@ def test_search_prints_matches_and_writes_a_page_in_which_names_are_text(cli, mo
     assert (name in page.text, "<b onload=x>.png" in page.text, "script" in page.tags) == (True, True, False)
     assert [source[:11] for source in page.sources] == ["data:image/"] * 4
     assert "already exists" in cli("search", "query.png", root, *options, fails=True).err
+    assert not Path("search.html").stat().st_mode & 0o077
+    assert "of its own" in cli("search", "query.png", root, "--save-gallery=query.png", "--overwrite", fails=True).err
     root.rename("gone")
     found = json.loads(cli("search", "query.png", "people.gallery", *options, "--json", "--overwrite").out)
     assert found["queries"][0]["matches"][0]["name"] == name
@@ -248,6 +250,27 @@ def test_rebuilding_equals_building_with_the_other_model(model, people_folder, p
     assert sorted((m.name, m.source) for m in found) == sorted((m.name, m.source) for m in expected)
     assert [m.distance for m in found] == pytest.approx([m.distance for m in expected], abs=1e-5)
     assert (len(old), old.model) == (5, model)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_gallery_whose_weights_were_overwritten_names_the_call_that_moves_it(
+    cli, model, people_folder, whole, monkeypatch
+):
+    monkeypatch.setattr("reid_zoo.zoo.loading.list_models", lambda pretrained: [])
+    root, options = people_folder(), ["-m", model.save_pretrained("my-site"), "--overwrite"]
+    search = ["search", root / "person 2/0.png"]
+    cli(*search, root, *options, "--save-gallery", "staff.gallery")
+    model = IDE("test_resnet.r160_in1k", (64, 32)).eval()
+    model.save_pretrained("my-site", overwrite=True)
+    if not whole:
+        (root / "person 0/0.png").unlink()
+    errors = [cli(*search, "staff.gallery", *given, fails=True).err for given in (options, options[2:])]
+    assert "reid_zoo.load('my-site')" in errors[0]
+    for error in errors:
+        Path("new.gallery").unlink(missing_ok=True)
+        exec(error.partition("run in Python: ")[2], {"reid_zoo": reid_zoo, "model": model})
+        found = json.loads(cli(*search, "staff.gallery" if whole else "new.gallery", *options, "--json").out)
+        assert found["queries"][0]["matches"][0]["name"] == "person 2"
 
 
 def test_threads_never_mix_up_names_or_save_half_a_gallery(model):

@@ -120,8 +120,9 @@ def test_the_command_follows_people_across_cameras(cli):
     assert len(list(Path("out/crops").glob("*/*/*.jpg"))) > 20
 
     assert "already exists" in cli(*command, fails=True).err
-    Path("out/notes.txt").write_text("mine")
-    assert "more than an earlier result" in cli(*command, "--overwrite", fails=True).err
+    assert not any(path.stat().st_mode & 0o077 for path in (Path("out"), *Path("out").rglob("*")))
+    Path("out/door.txt").write_text("corrected")
+    assert "door.txt is in the way" in cli(*command, "-m", "never-loaded", "--overwrite", fails=True).err
 
 
 def test_two_people_who_meet_and_turn_back_keep_their_numbers(quick):
@@ -263,8 +264,8 @@ def test_results_never_replace_sorted_crops_or_lose_a_camera(quick):
     found = reid_zoo.track({1: video}, {1: boxes}, quick)
     found.save(found.save("out", crops=True), crops=True, overwrite=True)
     Path("out/crops/1/1").rename("out/crops/1/ada")
-    with pytest.raises(FileExistsError, match="more than an earlier result"):
-        found.save("out", overwrite=True)
+    sorted_crops = set(Path("out/crops").rglob("*.jpg"))
+    assert set(found.save("out", overwrite=True).rglob("*.jpg")) == sorted_crops != set()
     with pytest.raises(ValueError, match="both be called a-door"):
         reid_zoo.track([video, "b/door.mp4", "a-door.mp4"])
 
@@ -385,6 +386,9 @@ def test_the_tracker_recognises_forgets_and_never_reuses_a_number(quick):
     tracker, times = reid_zoo.Tracker(quick, forget_after=60), np.arange(15) / 5
     assert live(tracker, [Walk(0, 0, 3), Walk(1, 1, 3, 400, 300)], times) == {0: [-1, 1], 1: [-1, 2]}
     tracker = reid_zoo.Tracker.load(tracker.save("site.tracker"), quick)
+    assert not Path("site.tracker").stat().st_mode & 0o077
+    with pytest.raises(ValueError, match="needs a new `Tracker`"):
+        reid_zoo.Tracker.load("site.tracker", reid_zoo.wrap(Hues(), (64, 32)))
     assert live(tracker, [Walk(1, 5000, 5003), Walk(2, 5001, 5003, 400, 300)], 5000 + times, "hall") == {
         1: [-1, 2],
         2: [-1, 3],

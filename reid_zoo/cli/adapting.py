@@ -5,8 +5,8 @@ from pathlib import Path
 
 from reid_zoo.adaptation.correction import MIN_PEOPLE
 from reid_zoo.cli.arguments import stem_for
-from reid_zoo.files import refuse_existing
 from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.storage.checkpoint import require_free_folder
 from reid_zoo.zoo.loading import load_reid
 
 
@@ -58,6 +58,5 @@ def calibrate(
 
 def _target(model: ReIDModel, output: str | None, kind: str, overwrite: bool) -> Path:
     target = Path(output or stem_for(model.title, kind)).expanduser()
-    if not overwrite:
-        refuse_existing(target)
+    require_free_folder(target, overwrite)
     return target

@@ -9,13 +9,14 @@ from reid_zoo.data.images import as_list, find_unreadable
 from reid_zoo.files import StrPath, refuse_existing
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.runtime.hardware import choose_device
-from reid_zoo.search.gallery import Gallery
+from reid_zoo.search import gallery_file
+from reid_zoo.search.gallery import Gallery, require_built_with
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL
 from reid_zoo.zoo.loading import load_reid
 
 
 def require_free(output: str, suffix: str, overwrite: bool) -> None:
-    if not output.endswith(suffix) or Path(output).is_dir():
+    if not output.endswith(suffix) or Path(output).expanduser().is_dir():
         raise ValueError(f"The output must be a {suffix} file; got {output}.")
     if not overwrite:
         refuse_existing(Path(output).expanduser())
@@ -53,7 +54,11 @@ def model_and_gallery(
         known.model.to(choose_device(device)).set_precision(precision)
         return known.model, known
     network = load_reid(model or DEFAULT_MODEL, device=device, precision=precision)
-    return network, None if gallery is None else Gallery.load(gallery, network)
+    if gallery is None:
+        return network, None
+    saved = gallery_file.read(file := Path(gallery).expanduser())
+    require_built_with(network, saved, file, f"reid_zoo.load({model!r})")
+    return network, Gallery.of(saved, network)
 
 
 def image_paths(sources: list[str], skip_unreadable: bool) -> list[str]:

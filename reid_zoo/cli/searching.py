@@ -1,6 +1,7 @@
 """`reid-zoo search`."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -34,6 +35,8 @@ def search(
     require_free(output, ".html", overwrite)
     if save_gallery:
         require_free(save_gallery, "", overwrite)
+        if save_gallery.lower().endswith(EXTENSIONS) or os.path.abspath(save_gallery) == os.path.abspath(output):
+            raise ValueError(f"--save-gallery needs a name of its own, such as people.gallery; got {save_gallery}.")
     if top < 1:
         raise ValueError(f"--top must be at least 1, not {top}.")
     source = Path(gallery).expanduser()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reid_zoo.cli.arguments import model_and_gallery
 from reid_zoo.video import tracking
-from reid_zoo.video.found import PAGE, require_free_folder
+from reid_zoo.video.folder import PAGE, require_free_folder
 
 
 def track(
@@ -25,7 +25,8 @@ def track(
 ) -> None:
     if detections and detector:
         raise ValueError("Give either --detections or a --detector.")
-    require_free_folder(Path(output).expanduser(), overwrite)
+    cameras = tracking.by_camera(videos)
+    require_free_folder(Path(output).expanduser(), cameras, crops=save_crops, videos=save_videos, overwrite=overwrite)
     network, known = model_and_gallery(model, gallery, device, precision)
     found = tracking.track(
         videos,

@@ -162,27 +162,38 @@ class Gallery:
         A model that is given must have those weights. Its name and threshold may have changed.
         """
         saved = gallery_file.read(file := Path(file).expanduser())
-        gallery = cls(model_for(saved, file, model))
+        return cls.of(saved, model_for(saved, file, model))
+
+    @classmethod
+    def of(cls, saved: Saved, model: ZooModel) -> Self:
+        """From the contents of a file, and the model that is known to have built it."""
+        gallery = cls(model)
         for block in saved.blocks:
             gallery._index.add(gallery.model.checked(block))
         gallery._extend(torch.empty(0, 0), saved.entries)
         return gallery
 
-    def rebuild(self, model: ZooModel, *, skip_missing: bool = False, progress: bool = False) -> Self:
+    def rebuild(
+        self: "Gallery | StrPath", model: ZooModel, *, skip_missing: bool = False, progress: bool = False
+    ) -> "Gallery":
         """A new gallery, in which `model` has embedded the entries' files again. This one stays as it is.
 
+        `Gallery.rebuild(file, model)` does that for a saved gallery, without the weights that built it.
         An entry that came from no file, or whose file is gone, is an error; with `skip_missing`, it is left out.
         """
-        with self._lock:
-            entries = list(self._entries)
-        whole = [all(file and os.path.isfile(file) for file in entry.frames or [entry.source]) for entry in entries]
+        if isinstance(self, Gallery):
+            with self._lock:
+                rebuilt, entries = type(self)(model), list(self._entries)
+        else:
+            rebuilt, entries = Gallery(model), gallery_file.read(Path(self).expanduser()).entries
+        whole = list(map(_has_files, entries))
         if not all(whole) and not skip_missing:
             first = entries[whole.index(False)]
             raise FileNotFoundError(
                 f"{whole.count(False)} of {len(entries)} entries have no file to embed again, such as {first.name!r} "
                 f"({first.source or 'added from memory'}). Put the files back, or pass skip_missing=True."
             )
-        rebuilt, entries = type(self)(model), list(compress(entries, whole))
+        entries = list(compress(entries, whole))
         model, files = rebuilt.model, [[str(file) for file in entry.frames or [entry.source]] for entry in entries]
         firsts = [track[0] for track in files]
         by_folder = model.cameras_in(os.path.commonpath(list(map(os.path.dirname, firsts)) or [""]), firsts)
@@ -278,18 +289,41 @@ class Gallery:
 def model_for(saved: Saved, file: Path, given: ZooModel | None) -> ZooModel:
     """The one that built a saved gallery."""
     if given is not None:
-        if identity_of(given) != saved.identity:
-            raise ValueError(
-                f"{file} was built with another model ({saved.model_name}), so their embeddings cannot be compared. "
-                "Open it without naming a model; `Gallery.rebuild` then moves it to this one."
-            )
+        require_built_with(given, saved, file)
         return given
     if (found := model_with(saved.identity, saved.model_name)) is None:
         raise FileNotFoundError(
-            f"{file} was built with a model ({saved.model_name}) that is not in the zoo. Load that model from its "
-            "folder and give it too, or put it there with `reid-zoo add`."
+            f"{file} was built with a model ({saved.model_name}) that is not in the zoo. If you still have those very "
+            f"weights, name that model too. {_way_out(saved, file, 'model')}"
         )
     return found
+
+
+def require_built_with(model: ZooModel, saved: Saved, file: Path, spelled: str = "model") -> None:
+    """`spelled` is how the user would write the model in Python."""
+    if identity_of(model) != saved.identity:
+        raise ValueError(
+            f"{file} was built with another model ({saved.model_name}) or with earlier weights of this one, so their "
+            f"embeddings cannot be compared. {_way_out(saved, file, spelled)}"
+        )
+
+
+def _way_out(saved: Saved, file: Path, model: str) -> str:
+    """What works when the weights that built a file are gone."""
+    if saved.tracker is not None:
+        return "A saved tracker holds no pictures, so another model needs a new `Tracker`."
+    if not any(whole := list(map(_has_files, saved.entries))):
+        return "None of its entries has a file to embed again, so another model needs a new gallery."
+    # Entries that are left out must not be lost with the old file.
+    options, goal = ("", f"{str(file)!r}, overwrite=True") if all(whole) else (", skip_missing=True", "'new.gallery'")
+    return (
+        "To embed its files again with a new model, run in Python: "
+        f"reid_zoo.Gallery.rebuild({str(file)!r}, {model}{options}).save({goal})"
+    )
+
+
+def _has_files(entry: Entry) -> bool:
+    return all(file and os.path.isfile(file) for file in entry.frames or [entry.source])
 
 
 def _of_somebody(model: ReIDModel, frames: torch.Tensor) -> torch.Tensor:

@@ -43,7 +43,7 @@ def write(saved: Saved, file: StrPath, overwrite: bool) -> Path:
         bytearray(json.dumps(columns | {"tracker": saved.tracker}).encode()), dtype=torch.uint8
     )
     about = {"gallery_format": str(FORMAT_VERSION), "model": saved.identity, "model_name": saved.model_name}
-    with atomic(file, overwrite=overwrite) as draft:
+    with atomic(file, overwrite=overwrite, private=True) as draft:
         safetensors.torch.save_file(tensors, draft, about | {"sha256": _checksum(tensors)})
     return file
 

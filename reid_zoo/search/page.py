@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -13,6 +14,7 @@ from reid_zoo.data.images import read_image
 from reid_zoo.files import StrPath, atomic
 
 THUMBNAIL = (96, 192)
+POLICY = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'"  # in the head of every page
 
 
 class Tile(NamedTuple):
@@ -34,8 +36,13 @@ def write_page(file: StrPath, template: str, *, overwrite: bool = False, **conte
     thumbnails = cache(_thumbnail)
     pages.filters["inline"] = lambda picture: thumbnails(picture) if isinstance(picture, str) else _inline(picture)
     pages.filters["percent"] = lambda fraction: f"{100 * fraction:.1f}"
-    with atomic(file, overwrite=overwrite) as draft:
+    with atomic(file, overwrite=overwrite, private=True) as draft:
         draft.write_text(pages.get_template(template).render(content), encoding="utf-8", errors="replace")
+
+
+def is_page(file: Path) -> bool:
+    """Whether `write_page` wrote it."""
+    return file.is_file() and POLICY in file.read_bytes()
 
 
 def _thumbnail(path: str) -> str:

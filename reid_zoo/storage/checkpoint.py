@@ -3,6 +3,7 @@
 import hashlib
 import json
 import pickle
+import re
 import zipfile
 from collections.abc import Mapping
 from itertools import product
@@ -12,12 +13,16 @@ from typing import Any, NamedTuple
 import safetensors.torch
 import torch
 
-from reid_zoo.files import StrPath, atomic, packaged, require_format
+from reid_zoo.files import StrPath, atomic, fingerprint, packaged, refuse_existing, require_format
+from reid_zoo.files.formats import checksum
+from reid_zoo.files.saving import KEPT, Earlier, contents
+from reid_zoo.files.scratch import sweep
 from reid_zoo.storage.layout import CARD, CONFIG, FILES, WEIGHTS, checkpoints_in
 from reid_zoo.storage.tensors import restored, stored
 
 FORMAT_VERSION = 1
 LIGHTNING_KEY = "reid_zoo"
+AS_SAVED = "fingerprint"  # in a config: of the rest of it and of the card, by which an edit of either is noticed
 WRAP_HINT = "For weights from elsewhere, use `reid_zoo.wrap`: see docs/outside-models.md."
 
 
@@ -28,17 +33,25 @@ class Checkpoint(NamedTuple):
 
 def write_folder(checkpoint: Checkpoint, card: str, folder: StrPath, *, half: bool, overwrite: bool) -> Path:
     folder = Path(folder).expanduser()
-    if overwrite and folder.exists():
-        _refuse_other_files(folder)
+    require_free_folder(folder, overwrite)
     checkpoint = _without_shipped(checkpoint)
     weights = safetensors.torch.save(stored(checkpoint.weights, half))
     config = {**checkpoint.config, "sha256": hashlib.sha256(weights).hexdigest()}
-    with atomic(folder, overwrite=overwrite) as draft:
+    config[AS_SAVED] = _fingerprint(config, card)
+    with atomic(folder, overwrite=overwrite, earlier=_earlier, last=[CONFIG]) as draft:
         draft.mkdir()
         (draft / WEIGHTS).write_bytes(weights)
         (draft / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
         (draft / CARD).write_text(card, encoding="utf-8")
     return folder
+
+
+def require_free_folder(folder: Path, overwrite: bool) -> None:
+    """Raise if a checkpoint could not be saved there."""
+    if not overwrite:
+        refuse_existing(folder)
+    elif folder.exists():
+        _earlier(folder)
 
 
 def read(path: Path) -> Checkpoint:
@@ -51,6 +64,8 @@ def read(path: Path) -> Checkpoint:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
+    if not (folder / CONFIG).exists():
+        sweep(folder)  # which brings back a checkpoint whose replacement was killed halfway
     for name in (CONFIG, WEIGHTS):
         if not (folder / name).is_file():
             raise FileNotFoundError(f"{folder} is not a checkpoint folder: it has no {name}.")
@@ -128,6 +143,28 @@ def _borrowed(config: Mapping[str, Any], folder: Path) -> dict[str, torch.Tensor
     return weights
 
 
-def _refuse_other_files(folder: Path) -> None:
-    if not folder.is_dir() or {entry.name for entry in folder.iterdir()} - set(FILES):
-        raise FileExistsError(f"{folder} holds more than a checkpoint, so it is not overwritten.")
+def _earlier(folder: Path) -> Earlier:
+    """A checkpoint's config is its record. Files that it cannot vouch for are kept."""
+    if not folder.is_dir():
+        raise FileExistsError(f"{folder} is not a folder, so it is not overwritten.")
+    names = sorted(name for name in contents(folder) if not re.fullmatch(rf"{KEPT}(-\d+)?", name))
+    if not names:
+        return Earlier()
+    if others := [n for n in names if n not in FILES or (folder / n).is_symlink() or not (folder / n).is_file()]:
+        raise FileExistsError(f"{folder} holds more than a checkpoint, such as {others[0]}, so it is not overwritten.")
+    try:
+        config = checked_config(json.loads((folder / CONFIG).read_bytes()), folder)
+    except (ValueError, FileNotFoundError) as error:
+        raise FileExistsError(
+            f"{folder} has no {CONFIG} that this reid_zoo can read, so its files are not overwritten. Move them, or "
+            "choose another folder."
+        ) from error
+    card = (folder / CARD).read_text(encoding="utf-8", errors="replace") if CARD in names else ""
+    unchanged = [CONFIG, CARD] if config.get(AS_SAVED) == _fingerprint(config, card) else []
+    if WEIGHTS in names and checksum(folder / WEIGHTS) == config.get("sha256"):
+        unchanged.append(WEIGHTS)
+    return Earlier([name for name in names if name in unchanged], [name for name in names if name not in unchanged])
+
+
+def _fingerprint(config: Mapping[str, Any], card: str) -> str:
+    return fingerprint(json.dumps([{key: config[key] for key in config if key != AS_SAVED}, card]).encode())

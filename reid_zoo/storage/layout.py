@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from reid_zoo.files.scratch import JOURNAL, PREFIX, sweep
+
 WEIGHTS = "model.safetensors"
 CONFIG = "config.json"
 CARD = "README.md"
@@ -11,4 +13,6 @@ HUB_PREFIX = "hf://"
 
 def checkpoints_in(zoo: Path) -> dict[str, Path]:
     """Its checkpoint folders by name. Hidden ones are drafts."""
+    for journal in list(zoo.glob(f"*/{PREFIX}*/{JOURNAL}")):
+        sweep(journal.parents[1])  # or a killed save would hide the model, and a shipped one might take its name
     return {config.parent.name: config.parent for config in sorted(zoo.glob(f"[!.]*/{CONFIG}"))}

@@ -2,7 +2,6 @@
 
 import base64
 import csv
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,15 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reid_zoo.files import StrPath, atomic, refuse_existing
+from reid_zoo.files import StrPath
 from reid_zoo.search.page import write_page
+from reid_zoo.video.folder import CROPS, PAGE, VISITS, as_text, result_folder, rows_file, stems_of, video_file
 from reid_zoo.video.following import Track
 from reid_zoo.video.paths import Visit
 from reid_zoo.video.pictures import colour_of, write_annotated, write_crops
 from reid_zoo.video.reading import Footage
 
-VISITS, PAGE, CROPS = "visits.csv", "index.html", "crops"
-OWN_FILES = re.compile(rf"{VISITS}|{PAGE}|[^/]+\.tracked\.mp4|{CROPS}/[^/]+/\d+/\d{{6,}}\.jpg")
 SHOWN_CROPS = 4
 USUAL_BAR, WIDEST = 50, 100_000  # pixels
 
@@ -41,20 +39,19 @@ class Found:
     footage: dict[str, Footage] = field(repr=False)
 
     def save(self, folder: StrPath, *, crops: bool = False, videos: bool = False, overwrite: bool = False) -> Path:
-        """Write a MOTChallenge file a camera, visits.csv and index.html; if asked, crops and annotated videos."""
-        require_free_folder(folder := Path(folder).expanduser(), overwrite)
-        stems = {camera: re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.|^$', "_", camera) for camera in self.boxes}
-        if len({stem.casefold() for stem in stems.values()}) < len(stems):
-            raise ValueError(f"Two of the cameras {', '.join(stems)} would share a file. Rename one.")
-        with atomic(folder, overwrite=overwrite) as draft:
-            draft.mkdir()
+        """Write a MOTChallenge file a camera, visits.csv and index.html; if asked, crops and annotated videos.
+
+        What is new is private to its owner. `overwrite` replaces an earlier result, and never a file of yours.
+        """
+        folder, stems = Path(folder).expanduser(), stems_of(self.boxes)
+        with result_folder(folder, self.boxes, crops=crops, videos=videos, overwrite=overwrite) as draft:
             for camera, rows in self.boxes.items():
-                with (draft / f"{stems[camera]}.txt").open("w") as file:
+                with (draft / rows_file(stems[camera])).open("w") as file:
                     np.savetxt(file, rows, "%d,%d,%.1f,%.1f,%.1f,%.1f,1,-1,-1,-1")
                 if crops:
                     write_crops(draft / CROPS / stems[camera], self.footage[camera], self.tracks[camera])
                 if videos:
-                    write_annotated(draft / f"{stems[camera]}.tracked.mp4", self.footage[camera], rows, self.names)
+                    write_annotated(draft / video_file(stems[camera]), self.footage[camera], rows, self.names)
             self._write_visits(draft / VISITS)
             self.write_page(draft / PAGE)
         return folder
@@ -92,25 +89,8 @@ class Found:
             table = csv.writer(file)
             table.writerow([*Visit._fields, *(["name"] if self.names else [])])
             for person, camera, start, end in self.visits:
-                name = [_as_text(self.names.get(person, ""))] if self.names else []
-                table.writerow([person, _as_text(camera), f"{start:.3f}", f"{end:.3f}", *name])
-
-
-def require_free_folder(folder: Path, overwrite: bool) -> None:
-    """Only an earlier result is ever replaced, and only if nothing has been put beside it."""
-    if not overwrite or not (folder.is_dir() and any(folder.iterdir())):
-        return refuse_existing(folder)
-    files = (file for file in folder.rglob("*") if not file.is_dir())
-    own = all(OWN_FILES.fullmatch(file.relative_to(folder).as_posix()) or _is_result(file) for file in files)
-    if not own or not (folder / VISITS).is_file():
-        raise FileExistsError(f"{folder} holds more than an earlier result, so it is not overwritten.")
-
-
-def _is_result(file: Path) -> bool:
-    if file.suffix != ".txt" or not file.is_file():
-        return False
-    with file.open("rb") as content:
-        return bool(re.fullmatch(rb"(\d+,\d+,(-?\d+\.\d,){4}1,-1,-1,-1\s*)?", content.readline(200)))
+                name = [as_text(self.names.get(person, ""))] if self.names else []
+                table.writerow([person, as_text(camera), f"{start:.3f}", f"{end:.3f}", *name])
 
 
 def _best(portraits: Sequence[Portrait]) -> list[tuple[str, str]]:
@@ -124,8 +104,3 @@ def _best(portraits: Sequence[Portrait]) -> list[tuple[str, str]]:
 def _clock(seconds: float) -> str:
     minutes, rest = divmod(int(seconds), 60)
     return f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run it as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -53,7 +53,7 @@ def track(
     """
     if not (0 < fps < np.inf and (frame_rate is None or 0 < frame_rate < np.inf)):
         raise ValueError("fps and frame_rate must be above 0.")
-    footage = {camera: open_footage(source, frame_rate) for camera, source in _by_camera(videos).items()}
+    footage = {camera: open_footage(source, frame_rate) for camera, source in by_camera(videos).items()}
     given = {
         camera: read_detections(file, len(footage[camera].times))
         for camera, file in _files(detections, footage).items()
@@ -92,7 +92,7 @@ def track(
     )
 
 
-def _by_camera(videos: Sources) -> dict[str, StrPath]:
+def by_camera(videos: Sources) -> dict[str, StrPath]:
     if not videos:
         raise ValueError("Give at least one video.")
     if isinstance(videos, Mapping):
