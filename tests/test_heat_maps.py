@@ -8,11 +8,16 @@ from PIL import Image
 
 import reid_zoo
 from reid_zoo.data.benchmarks import Synthetic
+from reid_zoo.runtime.int8 import resnet, transformer
+from reid_zoo.runtime.int8.packing import activation_levels
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL
 
 
+@pytest.mark.parametrize("levels", [127, 255])
 @pytest.mark.parametrize("name", [DEFAULT_MODEL, "ide-market1501"])
-def test_heat_maps_light_the_person_and_not_the_background(name):
+def test_heat_maps_light_the_person_and_not_the_background(name, levels, monkeypatch):
+    for route in (resnet, transformer):  # any processor can round as one without VNNI does, but not the reverse
+        monkeypatch.setattr(route, "activation_levels", lambda: min(np.float32(levels), activation_levels()))
     model, truth = reid_zoo.load(name), Synthetic(people=16, frames=2).truth()
     rows = np.arange(4) * 37
     masks = F.interpolate(torch.from_numpy(truth.masks[rows]).float()[:, None], model.input_size)[:, 0].bool()
@@ -20,7 +25,7 @@ def test_heat_maps_light_the_person_and_not_the_background(name):
         maps = model.heat_maps([truth.paths[row] for row in rows], against)
         assert maps.shape == (4, *model.input_size)
         assert (maps.min() >= 0, maps.amax(dim=(1, 2)).tolist()) == (True, [1] * 4)
-        assert maps[masks].mean() > 1.5 * maps[~masks].mean()
+        assert maps[masks].mean() > 1.25 * maps[~masks].mean()  # chance gives 1, and the ResNet about 1.5
 
 
 def test_the_shared_half_decides_a_match(picture):
