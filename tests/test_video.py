@@ -54,7 +54,8 @@ def route(found):
 def encoded(name, frames, times=None, codec="h264", turn=0, pixels="yuv420p", **options):
     with av.open(name, "w") as container:
         stream = container.add_stream(codec, options=options, time_base=Fraction(1, 30_000))
-        (stream.height, stream.width), stream.pix_fmt = frames[0].shape[:2], pixels
+        context = stream.codec_context
+        (context.height, context.width), context.pix_fmt = frames[0].shape[:2], pixels
         for number, image in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
             frame.pts, frame.time_base = (
