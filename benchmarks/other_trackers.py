@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false")
+# Otherwise ultralytics sends usage statistics, and both install what they miss.
+os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", PIP_NO_INDEX="1", UV_OFFLINE="1")
 
 import numpy as np
 from boxmot import BotSort
@@ -28,16 +29,16 @@ from reid_zoo.zoo.catalogue import DEFAULT_MODEL
 SEQUENCE, LEAST_OVERLAP = "MOT16-09", 0.1
 
 
-def boxmot(source, half_distance):
+def boxmot(source, distance):
     given = {"reid_weights": source} if isinstance(source, Path) else {"reid_model": source}
-    gates = {"appearance_thresh": half_distance, "proximity_thresh": 1 - LEAST_OVERLAP} if half_distance else {}
+    gates = {"appearance_thresh": distance, "proximity_thresh": 1 - LEAST_OVERLAP} if distance else {}
     return BotSort(use_embeddings=source is not None, use_cmc=False, **given, **gates).update
 
 
-def ultralytics(source, half_distance):
+def ultralytics(source, distance):
     options = YAML.load(ROOT / "cfg/trackers/botsort.yaml") | {"gmc_method": None, "with_reid": source is not None}
-    if half_distance:
-        options |= {"appearance_thresh": 1 - half_distance, "proximity_thresh": LEAST_OVERLAP}
+    if distance:  # it halves the cosine distance, and takes 1 less the limit
+        options |= {"appearance_thresh": 1 - distance / 2, "proximity_thresh": LEAST_OVERLAP}
     tracker = BOTSORT(SimpleNamespace(**options | ({"model": str(source)} if isinstance(source, Path) else {})))
     if isinstance(source, reid_zoo.Encoder):
         tracker.encoder, tracker.args.model = source, "reid_zoo"
@@ -55,16 +56,16 @@ def idf1(update, frames):
 def main(name=DEFAULT_MODEL):
     model = reid_zoo.load(name, device="cpu")
     frames = [(n, frame[..., ::-1].copy(), boxes) for n, _, frame, boxes in detected(DATA / "mot" / SEQUENCE)]
-    half_distance = round(model.threshold**2 / 4, 2)  # both halve the cosine distance
-    print(f"{name} at {FPS} frames a second; half its threshold's cosine distance is {half_distance}")
+    distance = round(model.threshold**2 / 2, 2)
+    print(f"{name} at {FPS} frames a second; its threshold is a cosine distance of {distance}")
     with tempfile.TemporaryDirectory() as folder:
         for tracker in (boxmot, ultralytics):
             reid_zoo.export(model, file := Path(folder, f"{tracker.__name__}.onnx"), target=tracker.__name__)
             for label, source, gate in (
                 ("no appearance", None, None),
                 ("Encoder, its own thresholds", reid_zoo.Encoder(model), None),
-                ("Encoder", reid_zoo.Encoder(model), half_distance),
-                ("file", file, half_distance),
+                ("Encoder", reid_zoo.Encoder(model), distance),
+                ("file", file, distance),
             ):
                 print(f"{tracker.__name__} | {label} | IDF1 {idf1(tracker(source, gate), frames):.1f}", flush=True)
 

@@ -1,5 +1,6 @@
 """ONNX files, and runs on Weights & Biases."""
 
+import re
 from itertools import product
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import torch.nn.functional as F
 import reid_zoo
 from reid_zoo.data.images import as_list, read_batches
 from reid_zoo.data.rendering import passers_by
-from reid_zoo.deploy.inputs import AnySize
+from reid_zoo.deploy.inputs import AnySize, FixedSize
 from reid_zoo.models.cvsl.module import CVSLModule
 from reid_zoo.runtime.engines import _openvino
 
@@ -33,6 +34,17 @@ def transformer():
     model = reid_zoo.load(device="cpu", precision="float32")
     model.backbone.network.blocks = model.backbone.network.blocks[:1]
     return model
+
+
+@pytest.fixture
+def surfaces():
+    """Crops of nobody: a wall, the same a little lighter, a floor and the night."""
+    return [np.full((128, 64, 3), colour, np.uint8) for colour in (200, 202, (120, 80, 40), 0)]
+
+
+def assert_only_themselves_match(embeddings, threshold):
+    np.testing.assert_allclose(np.linalg.norm(embeddings, axis=1), 1, atol=1e-4)
+    assert torch.pdist(torch.as_tensor(embeddings)).min() > threshold
 
 
 def assert_portable(file, images, wanted):
@@ -89,6 +101,37 @@ def test_int8_is_a_quarter_of_the_size_and_is_checked_on_the_given_crops(cli, tr
     assert file.stat().st_size - linear_map < 0.3 * floats
     assert 0.99 < F.cosine_similarity(run(file, passers_by(4))[0], transformer.embed(passers_by(4))).min() < 1
     assert "nowhere" in cli("export", "saved", "--check-on=nowhere", fails=True).err
+
+
+@pytest.mark.parametrize("target", ["ultralytics", "boxmot"])
+def test_a_trackers_int8_file_cannot_saturate_and_matches_nobody_with_nothing(surfaces, target):
+    model = reid_zoo.load("mini-mixed", device="cpu", precision="float32")
+    reid_zoo.export(model, "file.onnx", target=target, precision="int8")
+    graph = onnx.load("file.onnx").graph
+    types = {weight.name: weight.data_type for weight in graph.initializer}
+    assert {types[node.input[1]] for node in graph.node if node.op_type == "MatMulInteger"} == {onnx.TensorProto.UINT8}
+
+    crops = [*passers_by(1), *surfaces]
+    images = FixedSize(model, target).prepared(next(read_batches([crops], model.input_size))).numpy()
+    (found,) = onnxruntime.InferenceSession("file.onnx").run(None, {"images": images})
+    assert found[0] @ model.embed(crops[0])[0].numpy() > 0.99
+    assert_only_themselves_match(found, model.threshold)
+
+
+def test_the_documented_check_matches_people_but_not_a_wall_with_a_floor(surfaces, capsys, monkeypatch):
+    page = Path(__file__).parents[1] / "docs/deployment.md"
+    example = re.search(r"```python\n(import onnxruntime.*?)```", page.read_text(), re.DOTALL)[1]
+    (person,) = passers_by(1)
+    for crops, answer in (([person, person], "True"), (surfaces[1:3], "False"), ([person, surfaces[0]], "False")):
+        exec(example, {"np": np, "reid_zoo": reid_zoo, "frame": np.hstack(crops)})
+        assert capsys.readouterr().out.split()[-1] == answer
+        monkeypatch.setattr(reid_zoo, "export", lambda *_: None)  # once is enough
+
+
+def test_the_encoder_matches_nobody_with_nothing(surfaces):
+    encoder, frame = reid_zoo.Encoder("mini-mixed"), np.hstack([*passers_by(1), *surfaces])
+    boxes = np.array([[64 * n, 0, 64 * n + 64, 128] for n in (0, 1, 1, 2, 3, 4)])
+    assert_only_themselves_match(encoder.get_features(boxes, frame), encoder.model.threshold)
 
 
 def test_the_encoder_serves_both_trackers_and_gives_no_zeros(transformer):

@@ -15,7 +15,7 @@ from reid_zoo.deploy.inputs import TARGETS, AnySize, FixedSize, Target
 from reid_zoo.extras import optional
 from reid_zoo.files import StrPath, atomic, refuse_existing
 from reid_zoo.models.pose.network import Pose
-from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.networks.reid import NOBODY, ReIDModel
 from reid_zoo.runtime.engines import MIN_COSINE, Engine, require_agreement, to_onnx
 from reid_zoo.runtime.routes import unfuse_attention
 from reid_zoo.zoo.catalogue import READY_MADE
@@ -62,12 +62,18 @@ def export(
     if precision == "int8":
         quantise(program.model)
     about = {"name": model.record.name, "threshold": model.threshold, "camera": camera}
+    if target is None and getattr(model, "marks_nobody", False):
+        about["nobody_threshold"] = NOBODY
     program.model.metadata_props.update({key: str(value) for key, value in about.items() if value is not None})
     with atomic(file, overwrite=overwrite) as draft:
         program.save(draft, external_data=False)
         session = runtime.InferenceSession(draft, providers=["CPUExecutionProvider"])
         found = torch.cat([torch.from_numpy(session.run(None, {"images": given.numpy()})[0]) for given in inputs])
-        return require_agreement(found, torch.cat([model.embed(crops) for crops in batches]), MIN_COSINES[precision])
+        if isinstance(network, FixedSize):
+            wanted = network.expected(torch.cat(batches), found)
+        else:
+            wanted = torch.cat([model.embed(crops) for crops in batches])
+        return require_agreement(found, wanted, MIN_COSINES[precision])
 
 
 def _require_exportable(model: ReIDModel | Pose) -> None:

@@ -11,6 +11,7 @@ from reid_zoo.extras import optional
 from reid_zoo.runtime.int8.rounding import quantised_weight
 
 LARGE = 2**16  # smaller weights would save little, and belong to parts that rounding harms
+MIDDLE = 128  # of uint8
 
 
 def quantise(model: Any) -> None:
@@ -27,8 +28,10 @@ def quantise(model: Any) -> None:
         elif len(node.inputs[0].shape) == 3:  # tokens
             integers, scale = quantised_weight(values.T)
             rows, step, zero = new.tape.op_multi_out("DynamicQuantizeLinear", node.inputs[:1], num_outputs=3)
-            products = new.floats(new("MatMulInteger", rows, integers.T, zero))
-            node.outputs[0].replace_all_uses_with(new("Mul", products, new("Mul", step, scale.flatten())))
+            # With signed weights, onnxruntime's sums saturate on x86 processors that lack VNNI.
+            unsigned = (integers.T.int() + MIDDLE).to(torch.uint8)
+            products = new.floats(new("MatMulInteger", rows, unsigned, zero, np.uint8(MIDDLE)))
+            _replace(node, new("Mul", products, new("Mul", step, scale.flatten())))
     new.tidy()
 
 
@@ -41,14 +44,14 @@ def fix_shapes(model: Any) -> None:
         if shape.count(-1) != 1 or node.outputs[0].is_graph_output():
             continue
         if node.op_type in ("Reshape", "Squeeze", "Unsqueeze"):
-            node.outputs[0].replace_all_uses_with(new("Reshape", node.inputs[0], shape))
+            _replace(node, new("Reshape", node.inputs[0], shape))
         elif node.op_type == "Resize" and len(node.inputs) > 3:
             scales = [1, 1, *np.divide(shape[2:], node.inputs[0].shape[2:])]
             node.replace_input_with(2, new.constant(np.array(scales, np.float32)))
             node.resize_inputs(3)
         elif node.op_type == "Expand" and shape[0] == -1 and node.outputs[0].dtype.is_floating_point():
             zeros = new("Mul", new("Reshape", corners, [-1, *[1] * len(shape[1:])]), torch.zeros(1, *shape[1:]))
-            node.outputs[0].replace_all_uses_with(new("Add", zeros, node.inputs[0]))
+            _replace(node, new("Add", zeros, node.inputs[0]))
     new.tidy()
 
 
@@ -61,8 +64,14 @@ def avoid_opencv_faults(model: Any) -> None:
         elif node.op_type == "HardSigmoid":  # it takes any product with one for HardSwish
             slope, offset = (np.float32(node.attributes.get_float(*pair)) for pair in (("alpha", 0.2), ("beta", 0.5)))
             line = new("Add", new("Mul", node.inputs[0], slope), offset)
-            node.outputs[0].replace_all_uses_with(new("Clip", line, np.float32(0), np.float32(1)))
+            _replace(node, new("Clip", line, np.float32(0), np.float32(1)))
     new.tidy()
+
+
+def _replace(node: Any, value: Any) -> None:
+    """The value takes on the type and shape of the node's output, which later rewrites read."""
+    value.type, value.shape = node.outputs[0].type, node.outputs[0].shape
+    node.outputs[0].replace_all_uses_with(value)
 
 
 def _halve_last(erf: Any) -> None:
