@@ -19,6 +19,8 @@ from reid_zoo.deploy.inputs import AnySize, FixedSize
 from reid_zoo.models.cvsl.module import CVSLModule
 from reid_zoo.runtime.engines import _openvino
 
+PAGE = Path(__file__).parents[1] / "docs/deployment.md"
+
 # Those of ours that TensorRT 10.15's parser lists as supported.
 TENSORRT = """
 Abs Add Atan BatchNormalization Cast Clip Concat Conv Cos Div Einsum Equal Erf Expand Floor Gather GatherND Gemm
@@ -119,8 +121,7 @@ def test_a_trackers_int8_file_cannot_saturate_and_matches_nobody_with_nothing(su
 
 
 def test_the_documented_check_matches_people_but_not_a_wall_with_a_floor(surfaces, capsys, monkeypatch):
-    page = Path(__file__).parents[1] / "docs/deployment.md"
-    example = re.search(r"```python\n(import onnxruntime.*?)```", page.read_text(), re.DOTALL)[1]
+    example = re.search(r"```python\n(import onnxruntime.*?)```", PAGE.read_text(), re.DOTALL)[1]
     (person,) = passers_by(1)
     for crops, answer in (([person, person], "True"), (surfaces[1:3], "False"), ([person, surfaces[0]], "False")):
         exec(example, {"np": np, "reid_zoo": reid_zoo, "frame": np.hstack(crops)})
@@ -132,6 +133,12 @@ def test_the_encoder_matches_nobody_with_nothing(surfaces):
     encoder, frame = reid_zoo.Encoder("mini-mixed"), np.hstack([*passers_by(1), *surfaces])
     boxes = np.array([[64 * n, 0, 64 * n + 64, 128] for n in (0, 1, 1, 2, 3, 4)])
     assert_only_themselves_match(encoder.get_features(boxes, frame), encoder.model.threshold)
+
+
+def test_the_documented_gates_are_the_models_threshold_in_each_trackers_terms():
+    cosine_distance, page = reid_zoo.load("dinov2-mixed").threshold ** 2 / 2, PAGE.read_text()
+    assert f"BotSort(reid_model=encoder, appearance_thresh={cosine_distance:.2f}," in page
+    assert f"| `appearance_thresh` | {cosine_distance:.2f} | {1 - cosine_distance / 2:.2f} |" in page
 
 
 def test_the_encoder_serves_both_trackers_and_gives_no_zeros(transformer):
