@@ -13,8 +13,9 @@ from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
 import reid_zoo
-from reid_zoo.adaptation.fitting import mutual_neighbours
 from reid_zoo.adaptation.linking import Groups, link
+from reid_zoo.adaptation.norms import read_statistics
+from reid_zoo.adaptation.pairing import likely_pairs
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
 from reid_zoo.models.ide.network import IDE
 
@@ -74,10 +75,32 @@ def test_one_camera_does_no_harm_however_few_its_crops(crops):
     assert not after["transductive"]
 
 
-def test_mutual_neighbours_choose_each_other():
-    angles = torch.tensor([0.0, 10, 90, 3, 100]).deg2rad()
-    means = torch.stack([angles.cos(), angles.sin()], dim=1)
-    assert mutual_neighbours(means, torch.tensor([0, 0, 0, 1, 1])).tolist() == [[0, 3], [2, 4]]
+@pytest.mark.parametrize("shared", [0, 20, 60, 200])
+def test_look_alikes_are_not_counted_as_pairs(shared):
+    torch.manual_seed(0)
+    people = torch.randn(400, 64)
+    seen = F.normalize(torch.cat([people[:200], people[200 - shared : 400 - shared]]) + 0.7 * torch.randn(400, 64))
+    pairs, probabilities = likely_pairs(seen, torch.arange(400) // 200)
+    true = pairs[:, 1] - pairs[:, 0] == shared
+    assert probabilities[true].sum() >= 0.7 * shared
+    assert probabilities[~true].sum() < 5 + 0.25 * shared
+
+
+def test_layer_norm_is_left_alone(site):
+    model = IDE("test_vit.r160_in1k", (64, 32), bn_neck=False).eval()
+    assert (model.adapt(site).camera_statistics == read_statistics(model)).all()
+
+
+@pytest.mark.parametrize("foreign", [False, True])
+def test_batch_norm_is_fitted_only_to_cameras_that_are_foreign_to_the_model(foreign, site, seen):
+    model = IDE("test_resnet.r160_in1k", (64, 32)).eval()
+    if not foreign:  # as if it had been trained on one camera, of which the site has two
+        for person in range(100, 160):
+            seen(person + 100, "door", site / f"hall/{person}.png")
+        for layer in model.modules():
+            layer.momentum = 1
+        model.train()(next(model.batches([seen(person, "door") for person in range(100)], 100)))
+    assert (model.eval().adapt(site).camera_statistics != read_statistics(model)).any() == foreign
 
 
 def test_the_commands_take_cameras_from_folders(cli, model, site):
@@ -134,13 +157,18 @@ SITES = {  # person, camera and folder of each crop
 }
 
 
-@pytest.mark.parametrize("name", SITES)
-def test_no_site_ends_up_worse(name, crowd):
+def calibrated_on(paint):
     model = reid_zoo.wrap(Colours(), (8, 8), mean=(128 / 255,) * 3, std=(1,) * 3)
     for person, camera, frame in product(range(100, 150), range(3), range(2)):
         Path(f"labelled/{person}/{camera}").mkdir(parents=True, exist_ok=True)
-        Image.fromarray(crowd(person, camera)).save(f"labelled/{person}/{camera}/{frame}.png")
+        Image.fromarray(paint(person, camera)).save(f"labelled/{person}/{camera}/{frame}.png")
     reid_zoo.calibrate(model, PeopleFolders("labelled"))
+    return model
+
+
+@pytest.mark.parametrize("name", SITES)
+def test_no_site_ends_up_worse(name, crowd):
+    model = calibrated_on(crowd)
     for number, (person, camera, track) in enumerate(SITES[name]):
         Path(f"site/{camera}/{track}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(crowd(person, camera)).save(f"site/{camera}/{track}/{number}.png")
@@ -158,6 +186,44 @@ def test_no_site_ends_up_worse(name, crowd):
     before, after = results
     assert (after[0] >= before[0] - 1e-3, after[1] >= before[1], after[2] <= 0.02) == (True,) * 3, results
     assert (after[1] > before[1]) == (name not in ("five regulars", "one camera", "two cameras nearly empty")), results
+
+
+def passers_by(cast):
+    """Like `crowd`, but people differ in few ways, so some look alike, and a camera marks some crops more."""
+    rng = np.random.default_rng(0)
+    traits, cameras = rng.normal(size=(2, 48, 192)) / 48**0.5, rng.normal(size=(6, 192))
+    people = rng.normal(size=(1000, 48)) @ traits[0]
+
+    def paint(p, c):
+        noise = rng.normal(size=(2, 48))
+        vector = (
+            people[p] + cast * rng.normal(1, 0.3) * cameras[c] + 0.6 * (noise[0] @ traits[0] + noise[1] @ traits[1])
+        )
+        return (128 + 20 * vector).clip(0, 255).astype(np.uint8).reshape(8, 8, 3)
+
+    return paint
+
+
+@pytest.mark.parametrize("cast", [0, 0.4, 0.7])
+@pytest.mark.parametrize(("sizes", "shared"), [((25, 25), 0), ((25, 200), 8), ((150, 150), 0), ((25,) * 6, 3)])
+def test_where_most_people_pass_once_it_is_no_worse_than_nothing_or_camera_means(sizes, shared, cast):
+    model, paint = calibrated_on(passers_by(0.2)), passers_by(cast)
+    newcomers = iter(range(300, 1000))
+    for camera, size in enumerate(sizes):
+        Path(f"site/{camera}").mkdir(parents=True)
+        for number in range(size):
+            person = 200 + number if number < shared and camera < 2 else next(newcomers)
+            Image.fromarray(paint(person, camera)).save(f"site/{camera}/{number}.png")
+    adapted, scores = model.adapt("site"), []
+    crops = {camera: [paint(person, int(camera)) for person in range(200)] for camera in "01"}
+    for embed in (
+        lambda camera: model.embed(crops[camera]),
+        lambda camera: F.normalize(model.embed(crops[camera]) - model.embed(f"site/{camera}").mean(dim=0)),
+        lambda camera: adapted.embed(crops[camera], camera=camera),
+    ):
+        scores.append(reid_zoo.score(*map(embed, "01"), query_ids=range(200), gallery_ids=range(200)).mAP)
+    assert scores[2] > max(scores[:2]) - 0.015, scores  # by chance, three of the 200 queries
+    assert sum(adapted.record.training["adaptation"]["people"]) > 0.85 * sum(sizes)
 
 
 def test_folders_of_people_are_not_taken_for_cameras(cli):

@@ -1,12 +1,13 @@
-"""Corrections in embedding space. Each fades to nothing as the people that it rests on become few."""
+"""Corrections in embedding space: a centre to subtract, and directions to play down."""
 
 import torch
 import torch.nn.functional as F
 
 MIN_PEOPLE, HALF_TRUSTED = 10, 15
 MAX_DIRECTIONS = 256
-STRENGTH = 200  # a direction with the share s of the pairs' differences is scaled by (1 + STRENGTH * s)^(-1/2)
-HALF_STRENGTH_PAIRS = 200
+# A direction that holds the share s of a nuisance is scaled by (1 + strength * s)^(-1/2).
+CAMERA_STRENGTH = 1000
+PAIR_STRENGTH = 400  # at most; the first pairs add one each
 
 
 def trust_in(people: int) -> float:
@@ -19,8 +20,15 @@ def can_correct(cameras: torch.Tensor) -> bool:
     return int((cameras.bincount() >= MIN_PEOPLE).sum()) > 1
 
 
-def camera_centres(people: torch.Tensor, cameras: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+def camera_means(people: torch.Tensor, cameras: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
     """What to subtract for the whole site (D,) and for each of `count` cameras, from a row for each person in each."""
+    groups = [people[cameras == camera] for camera in range(count)]
+    site = torch.stack([group.mean(dim=0) for group in groups if len(group) >= MIN_PEOPLE]).mean(dim=0)
+    return site, torch.stack([group.mean(dim=0) if len(group) >= MIN_PEOPLE else site for group in groups])
+
+
+def camera_centres(people: torch.Tensor, cameras: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Cautious `camera_means`, for where no direction is played down and their errors would stay in the embeddings."""
     groups = [people[cameras == camera] for camera in range(count)]
     if not can_correct(cameras):
         return torch.zeros(people.shape[1]), torch.zeros(count, people.shape[1])
@@ -37,12 +45,29 @@ def camera_centres(people: torch.Tensor, cameras: torch.Tensor, count: int) -> t
     return site, torch.stack([site + shrunk(group.mean(dim=0) - site, len(group)) for group in groups])
 
 
-def played_down(differences: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Directions (D, k) in which likely matches differ, and the share to cut from each."""
-    pairs = len(differences)
-    strength = STRENGTH * pairs / (pairs + HALF_STRENGTH_PAIRS) * (pairs >= MIN_PEOPLE)
-    rows = F.pad(strength**0.5 * differences / differences.norm().clamp(min=1e-3), (0, 0, 0, 1))  # never no row
+def camera_nuisance(site: torch.Tensor, cameras: torch.Tensor) -> torch.Tensor:
+    """Rows for `played_down`, along the `camera_means`.
+
+    A camera marks some crops more than others, and the mean of a few people is partly their own. Either error lies
+    along the mean that was subtracted, and to lose a few directions among hundreds costs little.
+    """
+    return torch.cat([_scaled(rows, CAMERA_STRENGTH) for rows in (cameras - site, site[None])])
+
+
+def pair_nuisance(differences: torch.Tensor, probabilities: torch.Tensor) -> torch.Tensor:
+    """Rows for `played_down`, from pairs that may show one person. They fade as the true pairs become few."""
+    true = float(probabilities.sum())
+    return _scaled(differences * probabilities[:, None].sqrt(), PAIR_STRENGTH * true / (true + PAIR_STRENGTH))
+
+
+def played_down(nuisance: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The directions (D, k) that the rows of `nuisance` span, and the share to cut from each."""
+    rows = F.pad(nuisance, (0, 0, 0, 1))  # never no row
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)  # the CPU's alone
         _, spreads, axes = torch.svd_lowrank(rows, min(MAX_DIRECTIONS, *rows.shape), niter=4)
     return axes.contiguous(), 1 - (1 + spreads.square()).rsqrt()
+
+
+def _scaled(rows: torch.Tensor, strength: float) -> torch.Tensor:
+    return strength**0.5 * rows / rows.norm().clamp(min=1e-3)

@@ -1,16 +1,27 @@
 """Learning a site's corrections from its unlabelled crops. Evidence is counted in people, never in crops."""
 
 import copy
-from collections.abc import Sequence
-from itertools import combinations, zip_longest
+import math
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.adaptation.correction import MIN_PEOPLE, camera_centres, can_correct, played_down, trust_in
+from reid_zoo.adaptation.correction import (
+    MIN_PEOPLE,
+    camera_means,
+    camera_nuisance,
+    can_correct,
+    pair_nuisance,
+    played_down,
+    trust_in,
+)
 from reid_zoo.adaptation.linking import link
 from reid_zoo.adaptation.network import Adapted, damped
-from reid_zoo.adaptation.norms import Moments, fit_norms, read_statistics, statistics_of, write_statistics
+from reid_zoo.adaptation.norms import batch_norms, fit_norms, read_statistics, write_statistics
+from reid_zoo.adaptation.pairing import likely_pairs
 from reid_zoo.adaptation.site import site_samples
 from reid_zoo.data.samples import Sample, numbered, tracks_of
 from reid_zoo.evaluation.calibration import MAX_CROPS, calibrated, typical_distance
@@ -20,11 +31,11 @@ from reid_zoo.metric_learning.linear import group_labels, group_means, group_mem
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.storage.record import Record
 
-NORM_PIXELS = 2_400_000  # of the one batch that norm layers are fitted to: 200 crops of the default model
+NORM_PIXELS = 2_400_000  # of the crops that batch norm is fitted to: about 300 of 128 x 64
+FOREIGN = 0.05  # mean cosine between strangers; under it, a model's own batch norm beats one fitted to a few crops
 ROUNDS = 2  # of pairing, each in the light of the last
 UNCALIBRATED_CUT = 0.5  # of the median distance between a camera's tracks, where no threshold says what one person is
 ONE_PERSON = 0.7  # if each folder's commonest person has this share of all tracks, the folders are no cameras
-STANDS_OUT = 2  # deviations above strangers' cosines, for two sightings to be paired
 
 
 def adapt(model: ReIDModel, folder: StrPath, *, skip_unreadable: bool = False, progress: bool = False) -> Adapted:
@@ -40,16 +51,16 @@ def adapt(model: ReIDModel, folder: StrPath, *, skip_unreadable: bool = False, p
 
     statistics = read_statistics(base).repeat(len(site.names), 1)
     centre, centres = torch.zeros(base.dimensions), torch.zeros(len(site.names), base.dimensions)
-    pairs, differences, seen = 0, torch.empty(0, base.dimensions), site.embeddings
+    pairs, nuisance, seen = 0, torch.empty(0, base.dimensions), site.embeddings
     if corrected := can_correct(site.sighted_by):
-        if statistics_of(base):
+        if batch_norms(base) and site.is_foreign():
             statistics, seen = _fit_norms(base, site, progress)
-        centre, centres = camera_centres(site.by_sighting(seen), site.sighted_by, len(site.names))
-        differences = _likely_differences(
-            F.normalize(site.by_sighting(F.normalize(seen - centres[site.cameras]))), site
-        )
-        pairs = len(differences)
-    axes, cuts = played_down(differences)
+        centre, centres = camera_means(site.by_sighting(seen), site.sighted_by, len(site.names))
+        nuisance = camera_nuisance(centre, centres)
+        centred = F.normalize(seen - centres[site.cameras])
+        by_camera = damped(centred, *played_down(nuisance))
+        nuisance, pairs = _with_pairs(nuisance, F.normalize(site.by_sighting(centred)), site.sighted_by)
+    axes, cuts = played_down(nuisance)
 
     adapted = Adapted(base, site.names, len(cuts), **base.preprocessing)
     adapted.centre, adapted.axes, adapted.cuts = centre, axes, cuts
@@ -58,7 +69,7 @@ def adapt(model: ReIDModel, folder: StrPath, *, skip_unreadable: bool = False, p
     adapted.threshold, adapted.precision = base.threshold, model.precision
     adapted.record.calibration = calibration | {"unadapted": (base.threshold, calibration)}
     if corrected:
-        _move_threshold(adapted, site, F.normalize(seen - centres[site.cameras]), F.normalize(seen - centre))
+        _move_threshold(adapted, site, by_camera, F.normalize(seen - centre))
     return adapted.to(model.pixel_mean.device).eval()
 
 
@@ -77,10 +88,9 @@ class Site:
 
         self.calibrated = model.threshold is not None
         loose = model.threshold or UNCALIBRATED_CUT * _median_within(means, seen_by)
-        strict = loose - model.record.calibration.get("slope", 0)
         self.sightings = torch.zeros(len(means), dtype=torch.long)  # of each track
         for rows in filter(len, group_members(seen_by)):
-            self.sightings[rows] = self.sightings.max() + 1 + link(means[rows], cosine_of(strict))
+            self.sightings[rows] = self.sightings.max() + 1 + _sightings(means[rows], loose, model.record.calibration)
         self.sightings -= 1
         self.sighted_by = group_labels(seen_by, self.sightings)
         self.headcounts = self.sighted_by.bincount(minlength=len(self.names))
@@ -90,6 +100,12 @@ class Site:
     def by_sighting(self, embeddings: torch.Tensor) -> torch.Tensor:
         """The mean of each sighting's tracks' means."""
         return group_means(group_means(embeddings, self.tracks), self.sightings)
+
+    def is_foreign(self) -> bool:
+        """Whether any camera's people have much in common to the model, unlike those that it was trained on."""
+        people = F.normalize(self.by_sighting(self.embeddings))
+        crowds = (people[rows] for rows in group_members(self.sighted_by) if len(rows) >= MIN_PEOPLE)
+        return any(1 - crowd.var(dim=0).sum() > FOREIGN for crowd in crowds)
 
     def refuse_folders_of_people(self, folder: StrPath) -> None:
         people, cameras = (group_labels(labels, self.tracks) for labels in (self.people, self.cameras))
@@ -102,28 +118,14 @@ class Site:
             )
 
 
-def mutual_neighbours(means: torch.Tensor, cameras: torch.Tensor) -> torch.Tensor:
-    """Pairs (P, 2) of rows from two cameras, each of which is the other's nearest there."""
-    pairs = [torch.empty(0, 2, dtype=torch.long)]
-    for first, second in combinations(filter(len, group_members(cameras)), 2):
-        similarity = means[first] @ means[second].T
-        nearest = similarity.argmax(dim=1)
-        mutual = similarity.argmax(dim=0)[nearest] == torch.arange(len(first))
-        pairs.append(torch.stack([first, second[nearest]], dim=1)[mutual])
-    return torch.cat(pairs)
-
-
-def _likely_differences(sightings: torch.Tensor, site: Site) -> torch.Tensor:
-    """Between sightings from two cameras that probably show one person."""
-    compared = sightings
+def _with_pairs(of_cameras: torch.Tensor, sightings: torch.Tensor, cameras: torch.Tensor) -> tuple[torch.Tensor, int]:
+    """The cameras' nuisance and that between sightings of one person, and about how many such pairs there are."""
+    nuisance = of_cameras
     for _ in range(ROUNDS):
-        first, second = mutual_neighbours(compared, site.sighted_by).T
-        some = compared[:: 1 + len(compared) // MAX_CROPS]
-        strangers = 1 - F.pdist(some).square() / 2
-        likely = (compared[first] * compared[second]).sum(dim=1) > strangers.median() + STANDS_OUT * strangers.std()
-        differences = (sightings[first] - sightings[second])[likely]
-        compared = damped(sightings, *played_down(differences))
-    return differences
+        pairs, probabilities = likely_pairs(damped(sightings, *played_down(nuisance)), cameras)
+        differences = sightings[pairs[:, 0]] - sightings[pairs[:, 1]]
+        nuisance = torch.cat([of_cameras, pair_nuisance(differences, probabilities)])
+    return nuisance, round(float(probabilities.sum()))
 
 
 def _fit_norms(model: ReIDModel, site: Site, progress: bool) -> tuple[torch.Tensor, torch.Tensor]:
@@ -135,9 +137,8 @@ def _fit_norms(model: ReIDModel, site: Site, progress: bool) -> tuple[torch.Tens
         groups = sorted(filter(len, group_members(sightings[rows])), key=lambda group: hash((int(group[0]),)))
         order = [row for turn in zip_longest(*(rows[g].tolist() for g in groups)) for row in turn if row is not None]
         paths = [site.samples[row].path for row in order[: min(count, 3 * people)]]
-        fit_norms(model, next(model.batches(paths, count)), trust_in(people), moments)
+        fit_norms(model, next(model.batches(paths, count)), trust_in(people))
 
-    moments: Moments = {}
     fit(torch.arange(len(sightings)), len(site.sighted_by))
     of_site, statistics, embeddings = read_statistics(model), [], torch.empty_like(site.embeddings)
     for camera, people in enumerate(site.headcounts.tolist()):
@@ -153,7 +154,7 @@ def _fit_norms(model: ReIDModel, site: Site, progress: bool) -> tuple[torch.Tens
 def _move_threshold(model: Adapted, site: Site, by_camera: torch.Tensor, by_site: torch.Tensor) -> None:
     """Scale it by how far strangers have moved apart. A median is safe from the few matches that hide among them.
 
-    They are measured before the last map, which parts the people that it was fitted to more than it will others.
+    They are measured without the pairs' map, which parts the people that it was fitted to more than it will others.
     """
     some, calibration = slice(None, None, 1 + len(by_camera) // MAX_CROPS), model.record.calibration
     people, cameras = site.people[some], site.cameras[some]
@@ -173,6 +174,18 @@ def _move_threshold(model: Adapted, site: Site, by_camera: torch.Tensor, by_site
     else:
         return
     calibration |= {"data": [], "without_camera": min(1, untold / after) * scaled / model.threshold}
+
+
+def _sightings(tracks: torch.Tensor, loose: float, calibration: Mapping[str, Any]) -> torch.Tensor:
+    """A person's number for each of one camera's tracks."""
+    slope, scale = calibration.get("slope", 0), 1.0
+    # A strong cast draws strangers together. But if most pairs pass for one person, they may well be.
+    if (median := float(F.pdist(F.normalize(tracks)).median())) > loose and len(tracks) >= MIN_PEOPLE:
+        scale = min(1, median / (calibration.get("typical") or median))
+    people = link(tracks, cosine_of(scale * (loose - slope)))
+    # As in a gallery, the more people there are, the closer the nearest look-alike comes.
+    decades = math.log10(len(people.unique()))
+    return link(tracks, cosine_of(scale * (loose - slope * decades))) if decades > 1 else people
 
 
 def _median_within(means: torch.Tensor, cameras: torch.Tensor) -> float:

@@ -56,7 +56,11 @@ class Adapted(ReIDModel):
         return {"base": network_of(self.base), "cameras": self.cameras, "directions": len(self.cuts)}
 
     def encode(self, pixels: torch.Tensor) -> torch.Tensor:
-        return damped(F.normalize(self.base.encode(pixels).float() - self.centre), self.axes, self.cuts)
+        return self.corrected(self.base.encode(pixels).float())
+
+    def corrected(self, embeddings: torch.Tensor) -> torch.Tensor:
+        """Its own embeddings (N, D), from those of `base`."""
+        return damped(F.normalize(embeddings - self.centre), self.axes, self.cuts)
 
     def for_camera(self, camera: str | None) -> "Adapted":
         if camera is None:
