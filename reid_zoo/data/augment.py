@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 
+from reid_zoo.data.draws import chance, donors, uniform
+from reid_zoo.data.framing import reframed
+
 ERASED_AREA = (0.02, 0.4)
 ERASED_LOG_ASPECT = (-1.2, 1.2)
 GREY = 127.5
@@ -36,6 +39,9 @@ class Augmentation:
         occlude: Chance of hiding the bottom or a side behind a piece of another crop.
         recolour: Chance of new colours for the upper body, the legs or both, in an unlabelled crop.
         splice: Chance of taking the legs from another crop, in an unlabelled crop.
+        tilt: Chance of the box around a tilted person: mostly by up to 45 degrees, sometimes by up to 180.
+        upper_body: Chance of a box around the upper 38 to 65% of the person.
+        loose_box: Chance of a box up to 2.5 times as wide and 1.5 times as high, or a square of up to two heights.
     """
 
     flip: float = 0.5
@@ -56,6 +62,9 @@ class Augmentation:
     occlude: float = 0.0
     recolour: float = 0.0
     splice: float = 0.0
+    tilt: float = 0.0
+    upper_body: float = 0.0
+    loose_box: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -67,13 +76,22 @@ class Augmentation:
         images = warp(images.float(), self.draw_geometry(images) if geometry is None else geometry)
         for change in (self._occluded, self._blurred, self._relit, self._darkened, self._greyed, self._erased):
             images = change(images)
+        if self.reframes:
+            images = reframed(images, self.tilt, self.upper_body, self.loose_box)
         return images.contiguous(memory_format=torch.channels_last)
+
+    @property
+    def reframes(self) -> bool:
+        """Whether it moves the box in ways that `draw_geometry` does not describe."""
+        return bool(self.tilt or self.upper_body or self.loose_box)
 
     def redressed(self, images: torch.Tensor) -> torch.Tensor:
         """Apply `splice` and `recolour` to uint8 images, which then show somebody new."""
+        if not (self.splice or self.recolour):
+            return images
         spliced, recoloured = chance(images, self.splice), chance(images, self.recolour)
         images, legs = images.float(), _below(images, WAIST)
-        images = images.lerp(images.roll(1, 0), spliced * legs)
+        images = images.lerp(donors(images), spliced * legs)
         which = uniform(images, 0, 1)
         for part in ((which < 0.8) * (_below(images, NECK) - legs), (which > 0.5) * legs):
             order = uniform(images, 0, 1, channels=3).argsort(dim=1).expand_as(images)
@@ -102,7 +120,7 @@ class Augmentation:
         beside = (torch.where(side < 0.25, across, 1 - across) < reach) & (_below(images, (0, 0.4)) > 0.5)
         hidden = torch.where(side < 0.5, beside, _positions(images, height).transpose(2, 3) > 1 - reach)
         # Moved by half its size, so that a person's trunk lands at the edges.
-        other = images.roll((len(images) // 2, height // 2, width // 2), (0, 2, 3))
+        other = donors(images).roll((height // 2, width // 2), (2, 3))
         return other.where(chance(images, self.occlude) & hidden, images)
 
     def _darkened(self, images: torch.Tensor) -> torch.Tensor:
@@ -156,16 +174,6 @@ def warp(images: torch.Tensor, geometry: torch.Tensor) -> torch.Tensor:
     with torch.autocast(images.device.type, enabled=False):  # a half-precision grid is off by whole pixels
         grid = F.affine_grid(geometry, list(images.shape), align_corners=False)
         return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
-
-
-def uniform(images: torch.Tensor, low: float, high: float, channels: int = 1) -> torch.Tensor:
-    """A random number (N, channels, 1, 1) for each image."""
-    return torch.empty(len(images), channels, 1, 1, device=images.device).uniform_(low, high)
-
-
-def chance(images: torch.Tensor, probability: float) -> torch.Tensor:
-    """True (N, 1, 1, 1) for a random share of the images."""
-    return uniform(images, 0, 1) < probability
 
 
 def _positions(images: torch.Tensor, side: int) -> torch.Tensor:

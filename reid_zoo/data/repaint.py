@@ -3,8 +3,8 @@
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.data.augment import uniform
 from reid_zoo.data.body import ANKLE, HIP, NOSE, SHOULDER, Body
+from reid_zoo.data.draws import donors, uniform
 
 # Where parts lie in a usual crop, from -1 at its top to 1. They stand in for joints that were not found.
 USUAL_LEVELS = {(NOSE, SHOULDER): -0.8, (SHOULDER, SHOULDER + 2): -0.6, (HIP, HIP + 2): 0.0, (ANKLE, ANKLE + 2): 0.85}
@@ -54,8 +54,7 @@ def _level(body: Body, joints: slice, usual: float) -> torch.Tensor:
 def _cloth(images: torch.Tensor, garment: torch.Tensor) -> torch.Tensor:
     """Folds and prints come from other crops of the batch: a model would learn to recognise flat paint."""
     margin = int(BACKGROUND_MARGIN * images.shape[3])
-    others = images[torch.randperm(len(images), device=images.device)]
-    fabric = F.pad(others[..., margin : images.shape[3] - margin], (margin, margin, 0, 0), mode="reflect")
+    fabric = F.pad(donors(images)[..., margin : images.shape[3] - margin], (margin, margin, 0, 0), mode="reflect")
     kind = uniform(images, 0, 1)
     fabric = images.where(kind < ONLY_DYED, fabric)
     cloth = fabric + (_colour(images) - mean_colour(fabric, garment)) * (kind < 1 - ONLY_BORROWED)
