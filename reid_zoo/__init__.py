@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from reid_zoo.search.gallery import Gallery as Gallery
     from reid_zoo.training.gradient import GradientModule as GradientModule
     from reid_zoo.training.losses import Loss as Loss
-    from reid_zoo.training.module import ReIDModule as ReIDModule
     from reid_zoo.training.optimization import Optimization as Optimization
+    from reid_zoo.training.ranking import ReIDModule as ReIDModule
+    from reid_zoo.training.teachers import Teacher as Teacher
     from reid_zoo.video.live import Tracker as Tracker
     from reid_zoo.video.tracking import track as track
     from reid_zoo.zoo.calibration import calibrate as calibrate
@@ -42,10 +43,11 @@ _HOMES = {
     "Optimization": "training.optimization",
     "Protocol": "data.samples",
     "ReIDModel": "networks.reid",
-    "ReIDModule": "training.module",
+    "ReIDModule": "training.ranking",
     "Sample": "data.samples",
     "Scores": "evaluation.ranking",
     "Split": "data.samples",
+    "Teacher": "training.teachers",
     "Tracker": "video.live",
     "calibrate": "zoo.calibration",
     "evaluate": "zoo.evaluation",

@@ -14,8 +14,10 @@ from reid_zoo.data.benchmarks import Unlabelled
 from reid_zoo.models.ide.module import IDEModule
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone
-from reid_zoo.training.distillation import Imitation, Teacher, lend_weights
+from reid_zoo.training.distillation import Imitation
+from reid_zoo.training.lending import lend_weights
 from reid_zoo.training.optimization import Optimization
+from reid_zoo.training.teachers import LoadedTeacher, Teacher
 
 RUN = Path("runs/ide-synthetic")
 
@@ -111,14 +113,14 @@ def test_the_map_to_the_teacher_begins_as_a_good_fit():
     targets = torch.nn.functional.normalize(features @ torch.randn(16, 8) + 1)
     imitation = Imitation(16, 8)
     assert imitation(features, targets)[0] > 0.5
-    imitation.begin(features, targets)
+    imitation.fit_head(features, targets)
     assert imitation(features, targets)[0] < 0.01
 
 
 def test_a_teacher_embeds_views_as_it_embeds_crops():
     model, images = reid_zoo.load("mini-market1501"), torch.randint(256, (3, 3, 168, 70), dtype=torch.uint8)
     with torch.autocast("cpu"):
-        taught = Teacher(model)(images)
+        taught = LoadedTeacher(Teacher(model), images.device)(images)
     torch.testing.assert_close(taught, model.embed(images), atol=1e-5, rtol=0)
 
 
@@ -139,10 +141,3 @@ def test_the_emphasis_stretches_only_what_predicts_the_teacher():
     imitation.head.weight.data = torch.tensor([[0.0, 3, 0, 0]])
     torch.testing.assert_close(imitation.emphasis(2), torch.diag(torch.tensor([1.0, 3, 1, 1])))
     assert Imitation(4, 4).emphasis(2) is None
-
-
-def test_fine_tuning_the_default_keeps_its_sense_of_nobody(cli, people_folder):
-    cli("fit", "--config=dinov2-folder", "--data.root", people_folder(), "--trainer.max_steps=1")
-    tuned = reid_zoo.load("runs/dinov2-folder/version_0/model")
-    assert tuned.shows_nobody(tuned.embed(torch.zeros(1, 3, 128, 64, dtype=torch.uint8)))
-    assert tuned.record.training["earlier_stages"][-1]["name"] == "dinov2-mixed"

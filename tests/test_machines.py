@@ -134,15 +134,15 @@ def test_pictures_leave_the_cache_with_their_folder(cli, people_folder, tmp_path
     kept, gone = (people_folder(name=name) for name in ("kept", "gone"))
     for root in (kept, gone):
         decoded(list(map(str, root.glob("*/*"))), (8, 4), root.name)
-    (cache / "decoded/killed/.partial-1").mkdir(parents=True)
-    for file in ("decoded/killed/.partial-1/half.uint8", "decoded/earlier-release.uint8", "notes.txt"):
+    (cache / f"decoded/{(name := 16 * 'a')}/.partial-1").mkdir(parents=True)
+    for file in (f"decoded/{name}/.partial-1/half.uint8", f"decoded/{name}-{name}.uint8", "decoded/notes.txt"):
         (cache / file).write_bytes(bytes(100))
     shutil.rmtree(gone / "person 1")
     remove_orphans()
     assert [file.stat().st_size for file in cache.rglob("*.uint8")] == [12 * 8 * 4 * 3]
     assert "holds" in cli("cache").out
     cli("cache", "--clear")
-    assert [file.name for file in cache.rglob("*")] == ["notes.txt"]
+    assert [file.name for file in cache.rglob("*")] == ["decoded", "notes.txt"]
 
 
 @pytest.mark.parametrize("method", METHODS)

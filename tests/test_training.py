@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import timm.optim
 import torch
 import yaml
 from lightning.pytorch import Callback, Trainer
@@ -19,7 +20,7 @@ from reid_zoo.models.ide.module import IDEModule
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone
 from reid_zoo.runtime.hardware import training_precision
-from reid_zoo.training import gradient
+from reid_zoo.training import gradient, muon
 from reid_zoo.training.optimization import Optimization
 from reid_zoo.zoo.catalogue import recipes
 
@@ -210,7 +211,7 @@ def test_a_plain_trainer_with_layer_wise_rates(people_folder):
     trainer.fit(module, data)
     rate = {weight: group["initial_lr"] for group in trainer.optimizers[0].param_groups for weight in group["params"]}
     blocks = module.model.backbone.network.blocks
-    assert rate[module.classifier.weight] == pytest.approx(1e-2)
+    assert rate[module.identity.classifiers["embedding"].weight] == pytest.approx(1e-2)
     assert rate[blocks[-1].attn.qkv.weight] == pytest.approx(2 * rate[blocks[-2].attn.qkv.weight])
     moved = {name for name, weight in module.model.named_parameters() if not torch.equal(weight, before[name])}
     assert "backbone.network.blocks.1.attn.qkv.weight" in moved
@@ -258,7 +259,7 @@ def test_compiling_changes_no_weight(cli, tiny, monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     cli("fit", *tiny)
     cli("fit", *tiny, "--model.optimization.compile", "true")
-    assert (len(traced), weights(0)) == (1, weights(1))
+    assert (len(traced), weights(0)) == (2, weights(1))  # the first is a trial
 
 
 def test_rewinding_moves_the_backbone_back_once(monkeypatch):
@@ -291,3 +292,43 @@ def test_rewinding_blends_in_the_blocks_that_the_student_took(monkeypatch):
 def test_the_rate_can_be_held_and_cooled_down():
     rates = [Optimization(warmup=0.1, cooldown=0.5).rate(time) for time in (0.05, 0.3, 0.75, 1)]
     assert rates == pytest.approx([0.5, 1, 0.5, 0])
+
+
+def test_where_nothing_can_be_compiled_it_trains_without(cli, tiny, monkeypatch):
+    def backend(graph, inputs):
+        raise RuntimeError("Cannot find a working triton installation.")
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    cli("fit", *tiny)
+    with pytest.warns(UserWarning, match="without compiling"):
+        cli("fit", *tiny, "--model.optimization.compile", "true")
+    assert weights(0) == weights(1)
+
+
+class Products(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.types = set()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if "mm" in function.__name__:
+            self.types.add(args[0].dtype)
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_muon_steps_as_timms_does_in_the_processors_faster_type(monkeypatch, native, dtype):
+    monkeypatch.setattr(muon, "fast_half", lambda device: native)
+    first = [torch.randn(shape) for shape in ((16, 32), (24, 4, 3, 3), (1, 5, 8), (8,))]
+    gradients, moves = [[torch.randn_like(weight) for weight in first] for _ in range(3)], []
+    for kind in (timm.optim.Muon, muon.Muon):
+        own = [torch.nn.Parameter(weight.clone()) for weight in first]
+        optimizer = kind(own, 0.1, weight_decay=0.1, momentum=0.9, nesterov=True)
+        with Products() as products:
+            for step in gradients:
+                for weight, slope in zip(own, step, strict=True):
+                    weight.grad = slope.clone()
+                optimizer.step()
+        moves.append([weight.detach() - start for weight, start in zip(own, first, strict=True)])
+    assert products.types == {dtype}
+    torch.testing.assert_close(*moves, atol=1e-3 if native else 0.02, rtol=0)

@@ -8,31 +8,33 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from reid_zoo.files import cache_folder
+from reid_zoo.files.places import CACHED
 from reid_zoo.files.scratch import PREFIX, UNLOCKED, sweep
 
+LOCK = r"[0-9a-f]{16}.*\.lock"
 RENDERED = r"synthetic-\d+-v\d+-\d+(x\d+){3}"
-CONTENTS = {  # by folder, the names that are ours: the user or other programs may keep files there too
-    "decoded": r"[0-9a-f]{16}(-[0-9a-f]{16}\.\w+)?",
-    "detections": r"[0-9a-f]{16}\.jsonl",
-    ".": RENDERED,
-}
 
 
 def cache(clear: bool) -> None:
     root = cache_folder()
-    contents = CONTENTS | {draft.name: RENDERED for draft in root.glob(".*") if UNLOCKED.fullmatch(draft.name)}
+    contents = (
+        CACHED | {".": RENDERED} | {draft.name: RENDERED for draft in root.glob(".*") if UNLOCKED.fullmatch(draft.name)}
+    )
     entries = [entry for folder, name in contents.items() for entry in _named(root / folder, name)]
     counted = [*entries, *root.glob(f"{PREFIX}*")]
     size = _size(counted)
     if clear:
         sweep(root)
-        locks = [*_named(root, rf"{RENDERED}\.lock"), *_named(root / "decoded", r".+\.lock")]
+        locks = [
+            *_named(root, rf"{RENDERED}\.lock"),
+            *(lock for folder in CACHED for lock in _named(root / folder, LOCK)),
+        ]
         _remove(entries, [lock for lock in locks if not lock.stat().st_size])
         for folder in {entry.parent for entry in (*entries, *locks)} - {root}:
             with suppress(OSError):  # unless it is empty
                 folder.rmdir()
         size -= _size(counted)
-    print(f"{root} {'is rid of' if clear else 'holds'} {size / 1e6:,.1f} MB of pictures, keypoints and boxes.")
+    print(f"{root} {'is rid of' if clear else 'holds'} {size / 1e6:,.1f} MB of pictures, keypoints, targets and boxes.")
 
 
 def _named(folder: Path, name: str) -> list[Path]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from reid_zoo.data.images import Size, in_batches, read_batches
 from reid_zoo.files import atomic, cache_folder
+from reid_zoo.files.places import CACHED
 from reid_zoo.progress import progress_bar
 
 DECODE_BATCH = 256
@@ -44,8 +46,7 @@ def cached(
 
     Each `owner` keeps one file a shape, which is rebuilt when `version` or any image is added, removed or changed.
     """
-    root = cache_folder() / "decoded"
-    root.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds pictures of people
+    root = _private_folder("decoded")
     remove_orphans()
     slot, shape = root / _digest([owner, row_shape]), (len(paths), *row_shape)
     file = slot / f"{_digest([version, *map(_stamp, paths)])}.{dtype.name}"
@@ -63,13 +64,30 @@ def cached(
         return torch.from_numpy(np.memmap(file, dtype, mode="r+", shape=shape))
 
 
+def by_content(key: Iterable[object], batches: Iterator[torch.Tensor], shape: tuple[int, ...]) -> torch.Tensor:
+    """Teachers' embeddings in float16. Their `key` holds no path, so the files also serve on another machine."""
+    file = _private_folder("targets") / f"{_digest([*key, shape])}.float16"
+    needed = 2 * math.prod(shape)
+    with FileLock(f"{file}.lock"):
+        if not file.exists() or file.stat().st_size != needed:
+            file.unlink(missing_ok=True)
+            _write(file, batches, needed)
+        return torch.from_numpy(np.memmap(file, np.float16, mode="c", shape=shape))
+
+
 def remove_orphans() -> None:
     """Delete what a killed run left half written, and all pictures from folders that have since changed or gone."""
     for entry in (cache_folder() / "decoded").glob("*"):
-        if entry.suffix != ".lock" and not _is_current(entry):
+        if re.fullmatch(CACHED["decoded"], entry.name) and not _is_current(entry):
             with suppress(Timeout, OSError), FileLock(f"{entry}.lock", timeout=0):  # whoever holds it is writing
                 if not _is_current(entry):
                     shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+
+
+def _private_folder(name: str) -> Path:
+    """It holds pictures or embeddings of people."""
+    (folder := cache_folder() / name).mkdir(parents=True, exist_ok=True, mode=0o700)
+    return folder
 
 
 def _is_current(slot: Path) -> bool:

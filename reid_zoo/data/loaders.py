@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import torch
 
+from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.body import Body
 from reid_zoo.data.images import Size, read_batches
 from reid_zoo.data.sampler import Sampler
 from reid_zoo.data.samples import Sample, class_numbers
+from reid_zoo.data.views import Views
 
 DEVICE_MEMORY_SHARE = 0.25
 
@@ -40,6 +42,24 @@ class TrainBatch(NamedTuple):
     unlabelled: int = 0
     nobody: int = 0
     targets: torch.Tensor | None = None  # a teacher's embeddings of the crops that show somebody
+    seeds: torch.Tensor | None = None  # of fixed views, for `draws.seeded`; like `donors`
+    donors: torch.Tensor | None = None
+
+    @property
+    def with_people(self) -> slice:
+        """The rows that show somebody."""
+        return slice(len(self.images) - self.nobody)
+
+    def augmented(self, augmentation: Augmentation) -> "TrainBatch":
+        """With float32 images, and bodies that have moved with them."""
+        if self.body is not None and augmentation.reframes:
+            raise ValueError("Joints cannot follow tilt, upper_body or loose_box. Put those in student_augmentation.")
+        # New outfits would make labels untrue. They are drawn for all rows, so a seed gives one view in any batch.
+        first, end = len(self.images) - self.unlabelled - self.nobody, self.with_people.stop
+        images = torch.cat([self.images[:first], augmentation.redressed(self.images)[first:end], self.images[end:]])
+        geometry = augmentation.draw_geometry(images)
+        body = None if self.body is None else self.body.warped(geometry)
+        return self._replace(images=augmentation(images, geometry), body=body)
 
     def labelled(self) -> "TrainBatch":
         count = len(self.images) - self.unlabelled - self.nobody
@@ -83,6 +103,8 @@ class TrainLoader:
         unknown = [-1] * (images - len(labelled))
         self.labels = torch.tensor([class_numbers(column) + unknown for column in columns], device=self.device)
         self.sampler = sampler
+        self.views: Views | None = None
+        self.targets = torch.empty(0)  # a row for each of the views
         self.resume_at = 0  # batches of the next epoch that a stopped run has already had
 
     def __len__(self) -> int:
@@ -91,24 +113,35 @@ class TrainLoader:
     def __iter__(self) -> Iterator[TrainBatch]:
         epoch = torch.tensor(list(self.sampler), device=self.device)
         start, self.resume_at = self.resume_at, 0
-        for rows in epoch[start:]:
-            images, labels, body = self._images(rows), self.labels[:, rows], None
-            if self.bodies is not None:
-                body = Body(*map(self._ready, Body.unpacked(self.bodies[rows])))
-            people, cameras, outfits = self._ready(labels)
-            kinds = self.sampler.unlabelled, self.sampler.nobody
-            yield TrainBatch(
-                self._ready(images).permute(0, 3, 1, 2), people, cameras, outfits, self._ready(rows), body, *kinds
-            )
+        rng = torch.Generator().manual_seed(hash((self.sampler.seed, self.sampler.epoch, self.sampler.rank)))
+        draws = torch.randint(2**31, epoch.shape, generator=rng).to(self.device)
+        for rows, drawn in zip(epoch[start:], draws[start:], strict=True):
+            batch = self.batch(rows, drawn, self.sampler.unlabelled, self.sampler.nobody)
+            if self.views is not None:
+                numbers = self.views.pick(rows[batch.with_people], drawn[batch.with_people])[0]
+                batch = batch._replace(targets=self._ready(self.targets[numbers].float()))
+            yield batch
+
+    def batch(self, rows: torch.Tensor, draws: torch.Tensor, unlabelled: int = 0, nobody: int = 0) -> TrainBatch:
+        """If it has `views`, then `draws` choose one of each crop's."""
+        body = None if self.bodies is None else Body(*map(self._ready, Body.unpacked(self.bodies[rows])))
+        people, cameras, outfits = self._ready(self.labels[:, rows])
+        batch = TrainBatch(self._images(rows), people, cameras, outfits, self._ready(rows), body, unlabelled, nobody)
+        if self.views is None:
+            return batch
+        _, seeds, donors = self.views.pick(rows, draws)
+        return batch._replace(seeds=self._ready(seeds), donors=self._images(donors))
 
     def _ready(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.contiguous().pin_memory() if self.pin else tensor
 
     def _images(self, rows: torch.Tensor) -> torch.Tensor:
         if len(self.pixels) == 1:
-            return self.pixels[0].index_select(0, rows)
-        places = ((bisect(self.starts, row) - 1, row) for row in rows.tolist())
-        return torch.stack([self.pixels[part][row - self.starts[part]] for part, row in places])
+            images = self.pixels[0].index_select(0, rows)
+        else:
+            places = ((bisect(self.starts, row) - 1, row) for row in rows.tolist())
+            images = torch.stack([self.pixels[part][row - self.starts[part]] for part, row in places])
+        return self._ready(images).permute(0, 3, 1, 2)
 
 
 class ImageLoader:

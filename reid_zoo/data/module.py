@@ -184,6 +184,23 @@ class ReIDDataModule(LightningDataModule):
             )
         return unseen
 
+    def protocols_to_score(self, trained_on: Sequence[Mapping[str, Any]]) -> Sequence[Protocol]:
+        """Those of the Trainer's present stage, unless a model with these records was trained on their people."""
+        stage = self._trainer().state.fn
+        if stage == "test":
+            if self.split not in (unseen := self.unseen_splits(trained_on)):
+                raise ValueError(f"The model was trained on test people of split {self.split}. Use split {unseen[0]}.")
+            return self.test_protocols()
+        if stage == "validate" and self.shows_trained_people(self.fitting.protocols, trained_on):
+            raise ValueError("The model was trained on some validation people. Use the data options of its training.")
+        return self.fitting.protocols
+
+    def is_latest_in(self, trained_on: Sequence[Mapping[str, Any]]) -> bool:
+        """Whether these records end with the present data, as those of a run that can be resumed on it do."""
+        now = self.provenance()
+        marks = [[(data["fingerprints"], data["images"]) for data in sets] for sets in (now, trained_on[-len(now) :])]
+        return marks[0] == marks[1]
+
     def prepare_data(self) -> None:
         remove_orphans()
 

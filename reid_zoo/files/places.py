@@ -7,6 +7,12 @@ import platformdirs
 
 StrPath = str | os.PathLike[str]
 
+CACHED = {  # by folder of the cache, the names that are ours: the user or other programs may keep files there too
+    "decoded": r"[0-9a-f]{16}(-[0-9a-f]{16}\.\w+)?",
+    "detections": r"[0-9a-f]{16}\.jsonl",
+    "targets": r"[0-9a-f]{16}\.float16",
+}
+
 
 def user_zoo() -> Path:
     """The folder of the user's own checkpoints."""

@@ -12,7 +12,7 @@ from reid_zoo.evaluation.metric import GatheredEmbeddings
 from reid_zoo.files import refuse_existing
 from reid_zoo.storage.embeddings import save_embeddings
 from reid_zoo.storage.hub import checked_repository
-from reid_zoo.training.module import ReIDModule
+from reid_zoo.training.module import ZooModule
 from reid_zoo.zoo.loading import load
 
 
@@ -24,12 +24,12 @@ class SaveModel(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.folder = _free_path(trainer, "model")
-        record = cast(ReIDModule, pl_module).model.record
+        record = cast(ZooModule, pl_module).model.record
         record.name, record.training["recipe"] = self.name, self.recipe
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.is_global_zero and not trainer.fast_dev_run:  # type: ignore[attr-defined]
-            cast(ReIDModule, pl_module).model.save_pretrained(self.folder, half=True)
+            cast(ZooModule, pl_module).model.save_pretrained(self.folder, half=True)
             print(f"Saved {self.name} in {self.folder}", file=sys.stderr)
 
 
@@ -38,7 +38,7 @@ class SavePredictions(Callback):
 
     def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.file = _free_path(trainer, "embeddings.npz")
-        self.gathered = GatheredEmbeddings(paths_in(cast(ReIDModule, pl_module).data.test_protocols()))
+        self.gathered = GatheredEmbeddings(paths_in(cast(ZooModule, pl_module).data.test_protocols()))
 
     def on_predict_batch_end(
         self,

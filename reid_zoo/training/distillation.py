@@ -1,44 +1,40 @@
 """Learning to embed as another model does."""
 
-import copy
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-from reid_zoo.networks.backbone import Backbone
-from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.reid import ReIDModel
-from reid_zoo.runtime.routes import routed
+from reid_zoo.training.teachers import LoadedTeacher, Teacher, side_by_side
 
 REMEMBERED = 8192
 TEMPERATURE = 0.05
+FIRST_CROPS = 2048  # to which the map from student to teacher is fitted before training
 RIDGE = 300  # for features of unit variance
 HEAD_LENGTH = 16  # of the head's outputs, at which its weights are of the usual size for an optimiser's steps
 
 
-class Teacher:
-    """A model that embeds views. It is no `nn.Module`, so that it is neither trained nor saved with its student."""
+class Distillation(nn.Module):
+    """The teachers, and the weighted losses by which a student imitates them. `EmbeddingModule` has the options."""
 
-    def __init__(self, model: ReIDModel) -> None:
-        if model.own_distance is not None:
-            raise ValueError(f"{model.title} has a distance of its own, so its embeddings cannot teach.")
-        self.model, self.dimensions = model, model.dimensions - model.marks_nobody
-        with torch.no_grad():
-            self.routes = model.routes()
+    def __init__(self, teacher: str | ReIDModel | Sequence[Teacher], weight: float, ranking_weight: float) -> None:
+        super().__init__()
+        self.given = [Teacher(teacher)] if isinstance(teacher, str | ReIDModel) else teacher
+        self.weight, self.ranking_weight = weight, ranking_weight
 
-    def __call__(self, images: torch.Tensor) -> torch.Tensor:
-        """RGB in [0, 255], (N, 3, H, W) of any size, to embeddings of unit length."""
-        model, device = self.model, images.device
-        with torch.autocast(device.type, enabled=device.type != "cpu" and torch.is_autocast_enabled(device.type)):
-            shrinks = images.shape[2] > model.input_size[0]
-            images = F.interpolate(images.float(), model.input_size, mode="bilinear", antialias=shrinks)
-            with model.inference(), routed(self.routes):
-                embeddings = model(images.to(model.pixel_mean.device))
-        return F.normalize(embeddings[:, : self.dimensions].float()).to(device)
+    def build(self, features: int, device: torch.device) -> None:
+        """Load the teachers, for a student with so many features."""
+        self.teachers = [LoadedTeacher(teacher, device) for teacher in self.given]
+        self.imitation = Imitation(features, sum(teacher.dimensions for teacher in self.teachers))
+
+    def targets(self, images: torch.Tensor) -> torch.Tensor:
+        return side_by_side(self.teachers, [teacher(images) for teacher in self.teachers])
+
+    def forward(self, features: torch.Tensor, targets: torch.Tensor) -> dict[str, torch.Tensor]:
+        distance, ranking = self.imitation(features, targets)
+        return {"teacher": self.weight * distance, "ranking": self.ranking_weight * ranking}
 
 
 class Imitation(nn.Module):
@@ -51,10 +47,12 @@ class Imitation(nn.Module):
         self.head = nn.Identity() if features == embeddings else nn.Linear(features, embeddings)
         self.register_buffer("recent", torch.zeros(REMEMBERED, embeddings))
 
-    @torch.no_grad()
-    def begin(self, features: torch.Tensor, targets: torch.Tensor) -> None:
-        """Fit the head to some crops by ridge regression. A random one would first undo what the student knows."""
+    def remember(self, targets: torch.Tensor) -> None:
         self.recent.copy_(targets[torch.arange(REMEMBERED) % len(targets)])
+
+    @torch.no_grad()
+    def fit_head(self, features: torch.Tensor, targets: torch.Tensor) -> None:
+        """To some crops, by ridge regression. A random head would first undo what the student knows."""
         if isinstance(self.head, nn.Linear):
             scatter = features.T @ features + RIDGE * features.var() * torch.eye(features.shape[1]).to(features)
             self.head.weight.copy_(HEAD_LENGTH * torch.linalg.solve(scatter, features.T @ targets).T)
@@ -76,33 +74,3 @@ class Imitation(nn.Module):
         self.recent = torch.cat([targets, self.recent])[:REMEMBERED]
         ranking = F.kl_div(student, teacher, reduction="batchmean", log_target=True)
         return 1 - (found * targets).sum(dim=1).mean(), ranking
-
-
-def lend_weights(lender: ZooModel, student: Backbone, chosen: Sequence[int] | None = None) -> list[int] | None:
-    """Give the student the lender's weights, if it is the same network or has some `chosen` of that network's blocks.
-
-    Returns None if it is neither, and otherwise the numbers that the student's blocks have in timm's network.
-    """
-    own = copy.deepcopy(getattr(lender, "backbone", None))
-    if own is None or own.name != student.name:
-        return None
-    blocks, training = getattr(own.network, "blocks", ()), lender.record.training
-    recipe = training.get("recipe", {}).get("model", {})
-    numbers = list(training.get("blocks") or recipe.get("teacher_blocks") or range(len(blocks)))
-    if student.depth is not None and student.depth < len(blocks):
-        last = len(blocks) - 1
-        # The last block gathers the embedding. A student without it starts far behind.
-        chosen = chosen or np.linspace(0, last, student.depth).round().astype(int).tolist()
-        if len(chosen) != student.depth or not all(0 <= number <= last for number in chosen):
-            raise ValueError(f"teacher_blocks must be {student.depth} numbers from 0 to {last}; got {chosen}.")
-        keep_blocks(own.network, chosen)
-        numbers = [numbers[number] for number in chosen]
-    given, wanted = ({name: t.shape for name, t in part.state_dict().items()} for part in (own, student))
-    if given != wanted:
-        return None
-    student.load_state_dict(own.state_dict())
-    return numbers
-
-
-def keep_blocks(network: Any, numbers: Sequence[int]) -> None:
-    network.blocks = nn.Sequential(*(network.blocks[number] for number in numbers))

@@ -1,31 +1,40 @@
 """The LightningModule of methods that learn by gradient descent."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import torch
+from lightning.pytorch.utilities import rank_zero_warn
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torchmetrics import Metric
 
 from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.loaders import TrainBatch, TrainLoader
 from reid_zoo.data.module import run_seed
-from reid_zoo.data.samples import people_in
+from reid_zoo.data.samples import Protocol, people_in
 from reid_zoo.networks.backbone import Backbone
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.runtime.hardware import compile_mode, memory_format
 from reid_zoo.runtime.int8 import training as int8
 from reid_zoo.runtime.routes import Route, routed, unfuse_attention
-from reid_zoo.training.module import ReIDModule
+from reid_zoo.training.module import ZooModule
 from reid_zoo.training.optimization import Optimization
+from reid_zoo.training.ranking import ranking_metric
 
-CLASSES_KEY = "training_people"
 SHOWN_EVERY = 10
 STEPS_TO_SETTLE = 100  # after a rewind, for the statistics of the norm layers and of the whitening
 
 
-class GradientModule(ReIDModule):
+class GradientModule(ZooModule):
     """Augments, optimises and resumes exactly. A subclass implements `losses`, and perhaps `build_heads`.
 
-    The model must keep its `Backbone` under the name `backbone`.
+    The model must keep its `Backbone` under the name `backbone`. One that gives no embeddings also needs `metric_for`.
+
+    Args:
+        optimization: Optimiser, rates and schedule.
+        augmentation: Random changes to the training images.
+        pretrained: Begin with timm's weights for the backbone, downloaded on first use.
+        start_from: Begin with a model of the zoo instead: a name, a checkpoint folder or a .ckpt.
     """
 
     def __init__(
@@ -58,19 +67,19 @@ class GradientModule(ReIDModule):
         return cast(torch.nn.Module, self.backbone.pretrained())
 
     def augmented(self, batch: TrainBatch) -> TrainBatch:
-        if batch.unlabelled:  # new outfits would make labels untrue
-            rows = slice(len(batch.labelled().images), len(batch.images) - batch.nobody)
-            batch.images[rows] = self.augmentation.redressed(batch.images[rows])
-        geometry = self.augmentation.draw_geometry(batch.images)
-        body = None if batch.body is None else batch.body.warped(geometry)
-        return batch._replace(images=self.augmentation(batch.images, geometry), body=body)
+        return batch.augmented(self.augmentation)
+
+    def metric_for(self, protocols: Sequence[Protocol]) -> Metric:
+        return ranking_metric(self.model, protocols)
 
     def setup(self, stage: str) -> None:
         if self.trainer.precision.endswith("-true") and self.trainer.precision != "32-true":
             raise ValueError(f"The precision must be 32-true, bf16-mixed or 16-mixed; got {self.trainer.precision}.")
         super().setup(stage)
         if stage == "fit":
-            self._size_heads(len(people_in(self.data.labelled)))
+            if (people := len(people_in(self.data.labelled))) != self.people:
+                self.people = people
+                self.build_heads(people)
             self.backbone.freeze(self.optimization.frozen_layers)
 
     def initialise(self) -> None:
@@ -91,7 +100,7 @@ class GradientModule(ReIDModule):
         if self.optimization.rewind and self.pretrained:  # fetched now, so that the run cannot fail near its end
             self.origin = [weight.detach() for weight in self.timm_network().parameters()]
         self.to(memory_format=memory_format(self.device))
-        if self.optimization.compile:
+        if self.optimization.compile and can_compile(self.device):
             mode = compile_mode(self.device, self.trainer.accumulate_grad_batches)
             self.routes = {self.backbone.network: torch.compile(self.backbone.network.forward_features, mode=mode)}
             if self.device.type == "cpu":
@@ -128,7 +137,6 @@ class GradientModule(ReIDModule):
 
     def on_save_checkpoint(self, state: dict[str, Any]) -> None:
         super().on_save_checkpoint(state)
-        state[CLASSES_KEY] = self.people
         if "loops" in state and self._batches_into_epoch():
             # Lightning counts an epoch that was stopped early as finished, and would resume with the next.
             for epochs in state["loops"]["fit_loop"]["epoch_progress"].values():
@@ -136,18 +144,19 @@ class GradientModule(ReIDModule):
 
     def on_load_checkpoint(self, state: dict[str, Any]) -> None:
         super().on_load_checkpoint(state)
-        if self.trainer.state.fn == "fit":
-            now = self.data.provenance()
-            before = self.model.record.trained_on[-len(now) :]
-            if any([data[key] for data in before] != [data[key] for data in now] for key in ("fingerprints", "images")):
-                raise ValueError("The checkpoint was trained on other data. To fine-tune it, give it as start_from.")
-        self._size_heads(state[CLASSES_KEY])
+        if self.trainer.state.fn == "fit" and not self.data.is_latest_in(self.model.record.trained_on):
+            raise ValueError("The checkpoint was trained on other data. To fine-tune it, give it as start_from.")
 
     def _batches_into_epoch(self) -> int:
         done = self.trainer.fit_loop.epoch_loop.batch_progress.current.ready
         return done if done < self.trainer.num_training_batches else 0
 
-    def _size_heads(self, people: int | None) -> None:
-        if people is not None and people != self.people:
-            self.people = people
-            self.build_heads(people)
+
+def can_compile(device: torch.device) -> bool:
+    """By trying, as it takes Triton on a GPU and a C++ compiler elsewhere, and neither need be there."""
+    try:
+        torch.compile(lambda numbers: numbers.sin() + 1)(torch.ones(8, device=device))
+    except RuntimeError as error:
+        rank_zero_warn(f"Training goes on without compiling, which fails here: {str(error).strip().splitlines()[0]}")
+        return False
+    return True

@@ -1,4 +1,4 @@
-"""What every method's LightningModule shares: validation, testing, prediction and checkpoints."""
+"""The base of every LightningModule of the zoo, whatever its model does."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -7,11 +7,11 @@ import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.utilities import rank_zero_warn
+from torchmetrics import Metric
 
 from reid_zoo.data.loaders import ImageBatch, Needs
 from reid_zoo.data.module import ReIDDataModule, run_seed
 from reid_zoo.data.samples import Kind, Protocol
-from reid_zoo.evaluation.metric import ReIDMetric
 from reid_zoo.networks.base import ZooModel, config_of
 from reid_zoo.networks.config import require_same_network, take_weights
 from reid_zoo.runtime.hardware import describe
@@ -28,15 +28,15 @@ REMEDIES = {
 }
 
 
-class ReIDModule(LightningModule):
-    """Trains `model`. A subclass adds `training_step` and whatever only training needs.
+class ZooModule(LightningModule):
+    """Gives `model` its first weights, records where they come from, and scores it by the subclass's `metric_for`.
 
     Args:
         model: What is saved, and all that inference uses.
         start_from: A model with the same network, as `reid_zoo.load` takes it, whose weights to begin with.
     """
 
-    model: Any  # a `ReIDModel`, unless the subclass scores it in a way of its own
+    model: Any  # each subclass knows its own kind
 
     def __init__(self, model: ZooModel, start_from: str | None = None) -> None:
         super().__init__()
@@ -58,6 +58,9 @@ class ReIDModule(LightningModule):
         """Take the weights of `start_from`."""
         take_weights(self.model, start, source)
 
+    def initialise(self) -> None:
+        """Give `model` its first weights, when neither a checkpoint nor `start_from` has."""
+
     def needs(self) -> Needs:
         """What the DataModule is to put in the training batches."""
         return Needs()
@@ -66,19 +69,20 @@ class ReIDModule(LightningModule):
         """Of the training sets that it can learn from."""
         return {"labelled"}
 
+    def metric_for(self, protocols: Sequence[Protocol]) -> Metric:
+        """What `validation_step` updates. It computes the scores to log, by name."""
+        raise NotImplementedError
+
+    def exactly(self) -> torch.autocast:
+        """Float32 whatever the Trainer's precision, for all that is scored, saved or solved."""
+        return torch.autocast(self.device.type, enabled=False)
+
     def setup(self, stage: str) -> None:
         if type(self.trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             self.trainer.strategy.checkpoint_io = AtomicCheckpoints()
         for part in self.data.parts if stage == "fit" else ():
             if part.kind not in self.kinds_used():
                 raise ValueError(f"This recipe cannot learn from {part.name}{REMEDIES[part.kind]}")
-
-    def exactly(self) -> torch.autocast:
-        """Float32 whatever the Trainer's precision, for all that is scored, saved or solved."""
-        return torch.autocast(self.device.type, enabled=False)
-
-    def initialise(self) -> None:
-        """Give `model` its first weights, when neither a checkpoint nor `start_from` has."""
 
     def on_fit_start(self) -> None:
         if not self.has_weights:
@@ -96,18 +100,10 @@ class ReIDModule(LightningModule):
         }
 
     def on_validation_start(self) -> None:
-        protocols = self.data.fitting.protocols
-        if self.trainer.state.fn == "validate" and self.data.shows_trained_people(
-            protocols, self.model.record.trained_on
-        ):
-            raise ValueError("The model was trained on some validation people. Use the data options of its training.")
-        self._start_scoring(protocols)
+        self._start_scoring()
 
     def on_test_start(self) -> None:
-        unseen = self.data.unseen_splits(self.model.record.trained_on)
-        if self.data.split not in unseen:
-            raise ValueError(f"The model was trained on test people of split {self.data.split}. Use split {unseen[0]}.")
-        self._start_scoring(self.data.test_protocols())
+        self._start_scoring()
 
     def on_predict_start(self) -> None:
         self._require_weights()
@@ -119,7 +115,7 @@ class ReIDModule(LightningModule):
         self.validation_step(batch)
 
     def predict_step(self, batch: ImageBatch) -> tuple[torch.Tensor, torch.Tensor]:
-        """Embeddings, and their rows in the loader's paths."""
+        """The model's outputs, and their rows in the loader's paths."""
         with self.exactly():
             return self.model(batch.images), batch.rows
 
@@ -138,20 +134,25 @@ class ReIDModule(LightningModule):
         require_same_network(self.model, saved, "The checkpoint")
         self.model.record = Record.in_config(saved)
         self.has_weights = True
+        if self.trainer.state.fn != "fit":  # only that builds what training needs beside the model
+            for name in state["state_dict"].keys() - self.state_dict().keys():
+                if not name.startswith("model."):
+                    del state["state_dict"][name]
 
     def _require_weights(self) -> None:
         if not self.has_weights:
             raise ValueError("The model has no weights yet. Give --ckpt_path FILE or --model.start_from NAME.")
 
-    def _start_scoring(self, protocols: Sequence[Protocol]) -> None:
+    def _start_scoring(self) -> None:
+        protocols = self.data.protocols_to_score(self.model.record.trained_on)
         self._require_weights()
-        self.metric = ReIDMetric(protocols, distance=self.model.own_distance, pool=self.model.pool).to(self.device)
+        self.metric = self.metric_for(protocols).to(self.device)
 
     def _log_scores(self, stage: str, batches: list[float], loaders: Any) -> None:
         if batches[0] < len(loaders[0]):
-            rank_zero_warn(f"No {stage} score: a batch limit left images out, and part of a gallery has no true score.")
+            rank_zero_warn(f"No {stage} score: a batch limit left images out, and a true score takes all of them.")
             return
-        for name, value in self.metric.compute().items():
+        for number, (name, value) in enumerate(self.metric.compute().items()):
             # Every process holds the same value, which their maximum keeps to the last bit.
-            self.log(f"{stage}/{name}", value, prog_bar=name == "mAP", sync_dist=True, reduce_fx="max", batch_size=1)
+            self.log(f"{stage}/{name}", value, prog_bar=not number, sync_dist=True, reduce_fx="max", batch_size=1)
         self.metric.reset()

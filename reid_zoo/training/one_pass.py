@@ -8,7 +8,7 @@ from torch import nn
 from reid_zoo.data.loaders import ImageBatch, Needs
 from reid_zoo.evaluation.metric import GatheredEmbeddings
 from reid_zoo.networks.reid import ReIDModel
-from reid_zoo.training.module import ReIDModule
+from reid_zoo.training.ranking import ReIDModule
 
 
 class OnePassModule(ReIDModule):

@@ -9,11 +9,12 @@ from timm.optim import create_optimizer_v2, param_groups_layer_decay, param_grou
 from torch import nn
 from torch.optim.lr_scheduler import LambdaLR
 
+from reid_zoo.training.muon import Muon
+
 OPTIMIZERS: dict[str, tuple[str, dict[str, Any]]] = {  # timm's name, and its options
     "adamw": ("adamw", {}),
     "adam": ("adam", {}),
     "sgd": ("momentum", {"momentum": 0.9}),
-    "muon": ("muon", {"momentum": 0.9, "nesterov": True, "betas": (0.9, 0.99)}),
 }
 
 
@@ -34,7 +35,8 @@ class Optimization:
         cooldown: Instead, hold the rate, and lower it in a straight line over this last share of the run.
         rewind: Share of the way by which the backbone moves back to timm's weights shortly before the end (Wortsman
             et al., 2022). That restores some of what carries over to other cameras.
-        compile: Pass the backbone through `torch.compile`, which needs a C++ compiler and takes up to minutes.
+        compile: Pass the backbone through `torch.compile`, which takes up to minutes. It needs a C++ compiler, or
+            Triton on a GPU, and is left out where they are missing.
         int8: End with the backbone's linear layers rounded to 8 bits. With `compile` on a CPU with VNNI, a transformer
             is also trained in 8 bits.
     """
@@ -74,9 +76,14 @@ class Optimization:
             group["use_fallback"] = True  # Muon is for hidden layers
         for group in groups:
             group["lr"] = self.lr * group.pop("lr_scale")
-        name, options = OPTIMIZERS[self.optimizer]
-        options = options | ({"fused": fused} if "adam" in name else {})
-        optimizer = create_optimizer_v2([group for group in groups if group["params"]], name, self.lr, **options)
+        groups = [group for group in groups if group["params"]]
+        optimizer: torch.optim.Optimizer
+        if self.optimizer == "muon":
+            optimizer = Muon(groups, self.lr, momentum=0.9, nesterov=True, betas=(0.9, 0.99))
+        else:
+            name, options = OPTIMIZERS[self.optimizer]
+            options = options | ({"fused": fused} if "adam" in name else {})
+            optimizer = create_optimizer_v2(groups, name, self.lr, **options)
         return optimizer, LambdaLR(optimizer, lambda step: self.rate((step + 0.5) / steps))
 
     def rate(self, time: float) -> float:

@@ -16,7 +16,7 @@ class WithinPersonScatter(nn.Module):
         self.register_buffer("scatter", torch.zeros(dimensions, dimensions))
 
     @torch.no_grad()
-    def update(self, features: torch.Tensor, people: torch.Tensor) -> None:
+    def forward(self, features: torch.Tensor, people: torch.Tensor) -> None:
         with torch.autocast(features.device.type, enabled=False):
             features, same = features.float(), (people[:, None] == people).float()
             deviations = features - same @ features / same.sum(dim=1, keepdim=True)

@@ -1,13 +1,12 @@
 """Training CVSL."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import nn
 
-from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.body import Body
 from reid_zoo.data.cache import cached
 from reid_zoo.data.images import Size
@@ -26,20 +25,18 @@ from reid_zoo.networks.backbone import Backbone, Pooling
 from reid_zoo.networks.base import ZooModel, network_of
 from reid_zoo.networks.config import identity_of, take_weights
 from reid_zoo.networks.neck import NeckedModel
-from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.storage.checkpoint import LIGHTNING_KEY, checked_config
-from reid_zoo.training.classifier import CAL_START, Objective, identity_classifier
-from reid_zoo.training.losses import Loss
-from reid_zoo.training.optimization import Optimization
-from reid_zoo.training.student import Lessons, StudentModule
-from reid_zoo.training.whitening import WithinPersonScatter
+from reid_zoo.training.embedding import EmbeddingModule, needs_map
 from reid_zoo.zoo.loading import load
 
 JOINT_NOISE = 0.01  # where the crop is 2 across; it makes the cached skeletons harder to learn by heart
 
 
-class CVSLModule(StudentModule):
+class CVSLModule(EmbeddingModule):
     """Trains both branches and their fusion. The pose network stays as it is.
+
+    The identity losses apply to the fused features, and a teacher teaches the appearance branch. `start_from` is a CVSL
+    model, or an IDE model for that branch.
 
     Args:
         backbone: The appearance branch: any CNN or vision transformer of timm, with the tag of its weights.
@@ -53,25 +50,8 @@ class CVSLModule(StudentModule):
         repaint: Chance that a labelled crop gets other clothes.
         viewpoint_weight: Of each branch's viewpoint-aware loss.
         look_alike_weight: Of the appearance branch's loss against strangers in similar clothes.
-        label_smoothing: Share of the target spread over all people.
-        triplet_weight: Of the batch-hard triplet loss on the fused features.
-        triplet_margin: Its margin; by default the soft margin.
-        cal_weight: Of the clothes-based adversarial loss on the fused features.
-        cal_start: Share of the run after which that loss applies.
-        whitening: How strongly last linear maps play down what varies within a person; 0 leaves them out.
-        optimization: Optimiser, rates and schedule.
-        augmentation: Random changes to the training images.
-        pretrained: Begin with timm's weights for the backbone, downloaded on first use.
-        start_from: Begin with a CVSL model of the zoo, or with an IDE model as the appearance branch.
-        extra_losses: Further terms of your own, on the fused features.
         limb_widths: Tell the shape branch how wide the mask is along each bone.
-        identity_weight: Of the classifier's loss on the fused features; 0 leaves it out.
-        proxy_weight: Of a ranking loss against every training person in every camera; 0 leaves it out.
-        teacher: A model whose embedding of each repainted and augmented crop the appearance branch is to imitate.
-        teacher_weight: Of one less the cosine between the two.
-        ranking_weight: Of the difference in how student and teacher rank the last few thousand crops.
-        student_augmentation: Further random changes that neither the teacher nor the shape branch sees.
-        teacher_emphasis: How strongly a last linear map stresses the features that predict a teacher of another size.
+        triplet_weight: Of the batch-hard triplet loss; 0 leaves it out.
     """
 
     model: CVSL
@@ -90,34 +70,13 @@ class CVSLModule(StudentModule):
         repaint: float = 0.0,
         viewpoint_weight: float = 0.5,
         look_alike_weight: float = 0.2,
-        label_smoothing: float = 0.1,
-        triplet_weight: float = 0.2,
-        triplet_margin: float | None = None,
-        cal_weight: float = 0.0,
-        cal_start: float = CAL_START,
-        whitening: float = 0.0,
-        optimization: Optimization = Optimization(),
-        augmentation: Augmentation = Augmentation(),
-        pretrained: bool = True,
-        start_from: str | None = None,
-        extra_losses: list[Loss] | None = None,
         limb_widths: bool = True,
-        identity_weight: float = 1.0,
-        proxy_weight: float = 0.0,
-        teacher: str | ReIDModel | None = None,
-        teacher_weight: float = 20.0,
-        ranking_weight: float = 2.0,
-        student_augmentation: Augmentation | None = None,
-        teacher_emphasis: float = 0.0,
+        triplet_weight: float = 0.2,
+        **kwargs: Any,
     ) -> None:
-        if not 0 <= repaint <= 1 or (repaint and cal_weight):
-            raise ValueError("repaint must be from 0 to 1, and 0 with cal_weight: repainted clothes have no label.")
-        if teacher is not None and fusion == "shape":
-            raise ValueError("A teacher teaches the appearance branch, which fusion 'shape' leaves out.")
-        self.lessons = Lessons(teacher, teacher_weight, ranking_weight, student_augmentation, teacher_emphasis)
         estimator = as_pose(load(pose, device="cpu"))
         with torch.device("meta"):
-            appearance = IDE(backbone, input_size, pooling, last_stride, linear_map=self.lessons.need_map(whitening))
+            appearance = IDE(backbone, input_size, pooling, last_stride, linear_map=needs_map(kwargs))
         model = CVSL(
             appearance.arguments(),
             network_of(estimator),
@@ -129,21 +88,13 @@ class CVSLModule(StudentModule):
         )
         model.pose.load_state_dict(estimator.state_dict())
         model.record.training["pose"] = estimator.record.summary()
-        objective = Objective(
-            identity_weight=identity_weight,
-            proxy_weight=proxy_weight,
-            label_smoothing=label_smoothing,
-            triplet_weight=triplet_weight,
-            triplet_margin=triplet_margin,
-            cal_weight=cal_weight,
-            cal_start=cal_start,
-            whitening=whitening,
-            extra_losses=extra_losses or (),
-        )
-        super().__init__(model, objective, optimization, augmentation, pretrained, start_from)
+        super().__init__(model, triplet_weight=triplet_weight, **kwargs)
+        if not 0 <= repaint <= 1 or (repaint and self.identity.cal_weight):
+            raise ValueError("repaint must be from 0 to 1, and 0 with cal_weight: repainted clothes have no label.")
+        if self.distillation is not None and fusion == "shape":
+            raise ValueError("A teacher teaches the appearance branch, which fusion 'shape' leaves out.")
         self.keypoints, self.repaint = keypoints, repaint
         self.viewpoint_weight, self.look_alike_weight = viewpoint_weight, look_alike_weight
-        self.appearance_variation = WithinPersonScatter(appearance.dimensions) if whitening > 0 else None
 
     @property
     def backbone(self) -> Backbone:
@@ -166,11 +117,11 @@ class CVSLModule(StudentModule):
 
     def build_heads(self, people: int) -> None:
         super().build_heads(people)
-        branches = {name: getattr(self.model, name).dimensions for name in self.model.fusion.branches}
-        self.branch_classifiers = nn.ModuleDict({b: identity_classifier(d, people) for b, d in branches.items()})
+        for name in self.model.fusion.branches:
+            self.identity.add_classifier(name, getattr(self.model, name).dimensions, people)
 
-    def whitened(self) -> list[tuple[NeckedModel, WithinPersonScatter | None]]:
-        return [*super().whitened(), (self.model.appearance, self.appearance_variation)]
+    def whitened(self) -> dict[str, NeckedModel]:
+        return super().whitened() | {"appearance": self.model.appearance}
 
     def refresh(self) -> None:
         super().refresh()
@@ -197,18 +148,22 @@ class CVSLModule(StudentModule):
             bodies = packed.where(packed.isfinite(), bodies)  # mmpose has neither yaw nor mask
         return Needs(bodies, across_viewpoints=self.viewpoint_weight > 0)
 
-    def augmented(self, batch: TrainBatch) -> TrainBatch:
+    def view(self, batch: TrainBatch) -> TrainBatch:
         assert batch.body is not None
         images, known = batch.images, len(batch.labelled().images)
         if self.repaint:  # the whole batch lends its fabrics
             images = torch.cat([repainted(images, batch.body, self.repaint)[:known], images[known:]])
         body = batch.body._replace(joints=batch.body.joints + JOINT_NOISE * torch.randn_like(batch.body.joints))
-        return super().augmented(batch._replace(images=images, body=body))
+        return super().view(batch._replace(images=images, body=body))
+
+    def view_options(self) -> list[object]:
+        masks = identity_of(self.model.pose), self.keypoints and Path(self.keypoints).name
+        return [*super().view_options(), *((self.repaint, masks) if self.repaint else ())]
 
     def losses(self, pixels: torch.Tensor, batch: TrainBatch) -> dict[str, torch.Tensor]:
         assert batch.body is not None
         branches = self.model.branches(pixels, batch.body, self.model.fusion.branches)
-        losses = self.imitation_losses(branches["appearance"], batch) if self.teacher else {}
+        losses = {} if self.distillation is None else dict(self.distillation(branches["appearance"], batch.targets))
         labelled = batch.labelled()
         known = slice(len(labelled.images))
         return losses | self._labelled_losses(pixels[known], {b: x[known] for b, x in branches.items()}, labelled)
@@ -221,13 +176,12 @@ class CVSLModule(StudentModule):
         fused = self.model.fusion(branches)[0] if self.model.fusion.width else torch.cat([*branches.values()], dim=1)
         losses = self.identity_losses(fused, self.model.neck(fused), batch)
         for name, features in branches.items():
-            losses[f"{name}_identity"] = self.classification(self.branch_classifiers[name], features, batch)
+            losses[f"{name}_identity"] = self.identity.classification(name, features, batch)
             if self.viewpoint_weight:
                 across_views = viewpoint_loss(features, batch.people, batch.body.viewpoint)
                 losses[f"{name}_viewpoint"] = self.viewpoint_weight * across_views
         if (appearance := branches.get("appearance")) is not None:
-            if self.appearance_variation is not None:
-                self.appearance_variation.update(appearance, batch.people)
+            self.note_scatter("appearance", appearance, batch)
             if self.look_alike_weight:
                 colours = torch.cat([mean_colour(pixels, g).flatten(1) for g in garments(batch.body, pixels)], dim=1)
                 losses["look_alike"] = self.look_alike_weight * look_alike_loss(appearance, batch.people, colours)

@@ -1,31 +1,26 @@
 """Training IDE, as published or with the additions of Luo et al.'s "Bag of Tricks" (2019)."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.images import Size
 from reid_zoo.data.loaders import TrainBatch
 from reid_zoo.data.samples import Kind
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone, Pooling
 from reid_zoo.networks.base import ZooModel
-from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.storage import checkpoint
-from reid_zoo.training.classifier import CAL_START, Objective
-from reid_zoo.training.distillation import keep_blocks, lend_weights
-from reid_zoo.training.losses import Loss
-from reid_zoo.training.optimization import Optimization
-from reid_zoo.training.student import Lessons, StudentModule
+from reid_zoo.training.embedding import EmbeddingModule, needs_map
+from reid_zoo.training.lending import keep_blocks, lend_weights
 from reid_zoo.zoo.loading import locate
 
 NOBODY_WEIGHT = 0.25  # to overlook a person is the worse mistake
 
 
-class IDEModule(StudentModule):
+class IDEModule(EmbeddingModule):
     """Trains a backbone to classify the training people, to imitate a teacher, or both.
 
     Args:
@@ -37,31 +32,12 @@ class IDEModule(StudentModule):
         mean: Of R, G and B in [0, 1]; by default the backbone's.
         std: Likewise.
         dropout: Before the classifier.
-        label_smoothing: Share of the target spread over all people.
-        triplet_weight: Of the batch-hard triplet loss; 0 leaves it out.
-        triplet_margin: Its margin; by default the soft margin.
-        whitening: How strongly a last linear map plays down what varies within a person; 0 leaves the map out.
-        optimization: Optimiser, rates and schedule.
-        augmentation: Random changes to the training images.
-        pretrained: Begin with timm's weights for the backbone, downloaded on first use.
-        start_from: Begin with a model of the zoo instead: a name, a checkpoint folder or a .ckpt.
-        cal_weight: Of the clothes-based adversarial loss, which needs outfit labels; 0 leaves it out.
-        cal_start: Share of the run after which that loss applies.
         mirror: Embed each crop together with its mirror image, which takes twice as long.
-        proxy_weight: Of a ranking loss against every training person in every camera; 0 leaves it out.
         depth: Keep only so many of a vision transformer's first blocks.
-        teacher: A model whose embedding of each augmented crop to imitate. With the same backbone, it gives the first
-            weights too.
-        teacher_weight: Of one less the cosine between the two.
-        teacher_blocks: Which blocks of the teacher or of `start_from` a student with a smaller `depth` begins with; by
-            default, evenly spaced ones.
-        ranking_weight: Of the difference in how student and teacher rank the last few thousand crops.
-        student_augmentation: Further random changes that the teacher does not see, so the student learns to undo them.
-        identity_weight: Of the classifier's loss; 0 leaves it out.
+        teacher_blocks: Which blocks of the first teacher or of `start_from` a student with a smaller `depth` begins
+            with; by default, evenly spaced ones.
         marks_nobody: End each embedding with the chance that the crop shows no person, as learnt from `nobody` data.
             By default, if `start_from` does.
-        extra_losses: Further terms of your own.
-        teacher_emphasis: How strongly a last linear map stresses the features that predict a teacher of another size.
     """
 
     model: IDE
@@ -77,48 +53,18 @@ class IDEModule(StudentModule):
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
         dropout: float = 0.0,
-        label_smoothing: float = 0.1,
-        triplet_weight: float = 1.0,
-        triplet_margin: float | None = None,
-        whitening: float = 0.0,
-        optimization: Optimization = Optimization(),
-        augmentation: Augmentation = Augmentation(),
-        pretrained: bool = True,
-        start_from: str | None = None,
-        cal_weight: float = 0.0,
-        cal_start: float = CAL_START,
         mirror: bool = False,
-        proxy_weight: float = 0.0,
         depth: int | None = None,
-        teacher: str | ReIDModel | None = None,
-        teacher_weight: float = 20.0,
         teacher_blocks: Sequence[int] | None = None,
-        ranking_weight: float = 2.0,
-        student_augmentation: Augmentation | None = None,
-        identity_weight: float = 1.0,
         marks_nobody: bool | None = None,
-        extra_losses: list[Loss] | None = None,
-        teacher_emphasis: float = 0.0,
+        **kwargs: Any,
     ) -> None:
-        self.lessons = Lessons(teacher, teacher_weight, ranking_weight, student_augmentation, teacher_emphasis)
-        mapped = self.lessons.need_map(whitening)
         if marks_nobody is None:
-            marks_nobody = start_from is not None and _marks_nobody(start_from)
+            marks_nobody = _marks_nobody(kwargs)
+        mapped, self.teacher_blocks = needs_map(kwargs), teacher_blocks
         model = IDE(backbone, input_size, pooling, last_stride, bn_neck, mapped, mean, std, mirror, depth, marks_nobody)
-        objective = Objective(
-            dropout=dropout,
-            proxy_weight=proxy_weight,
-            identity_weight=identity_weight,
-            label_smoothing=label_smoothing,
-            triplet_weight=triplet_weight,
-            triplet_margin=triplet_margin,
-            cal_weight=cal_weight,
-            cal_start=cal_start,
-            whitening=whitening,
-            extra_losses=extra_losses or (),
-        )
-        self.teacher_blocks = teacher_blocks
-        super().__init__(model, objective, optimization, augmentation, pretrained, start_from)
+        super().__init__(model, **kwargs)
+        self.identity.dropout = torch.nn.Dropout(dropout)
 
     def begin_with(self, start: ZooModel, source: str) -> None:
         if (numbers := take_over(self.model, start, self.teacher_blocks)) is None:
@@ -142,7 +88,8 @@ class IDEModule(StudentModule):
             raise ValueError("The data shows nobody. Mix it with crops of people.")
 
     def initialise(self) -> None:
-        numbers = None if self.teacher is None else lend_weights(self.teacher.model, self.backbone, self.teacher_blocks)
+        lender = None if self.distillation is None else self.distillation.teachers[0].model
+        numbers = None if lender is None else lend_weights(lender, self.backbone, self.teacher_blocks)
         if numbers is None:
             super().initialise()
         self._note_blocks(numbers)
@@ -159,7 +106,8 @@ class IDEModule(StudentModule):
         people, known = len(pixels) - batch.nobody, len(labelled.images)
         centred = self.model.neck(features[:people])
         losses = self.identity_losses(features[:known], centred[:known], labelled) if known else {}
-        losses |= self.imitation_losses(centred, batch)
+        if self.distillation is not None:
+            losses |= self.distillation(centred, batch.targets)
         if batch.nobody:
             logits = self.model.nobody(features)[:, 0].float()
             losses["nobody"] = F.softplus(logits[:people]).mean() + NOBODY_WEIGHT * F.softplus(-logits[people:]).mean()
@@ -184,5 +132,6 @@ def take_over(model: IDE, start: ZooModel, chosen: Sequence[int] | None = None) 
     return numbers
 
 
-def _marks_nobody(source: str) -> bool:
-    return bool(checkpoint.read(locate(source)).config["arguments"].get("marks_nobody"))
+def _marks_nobody(options: dict[str, Any]) -> bool:
+    source = options.get("start_from")
+    return source is not None and bool(checkpoint.read(locate(source)).config["arguments"].get("marks_nobody"))

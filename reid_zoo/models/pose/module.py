@@ -5,16 +5,18 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torchmetrics import Metric
 
-from reid_zoo.data.augment import Augmentation, uniform
 from reid_zoo.data.benchmarks.synthetic import Synthetic
+from reid_zoo.data.body import Body
+from reid_zoo.data.draws import uniform
 from reid_zoo.data.images import Size
 from reid_zoo.data.keypoints import Keypoints, read_keypoints
 from reid_zoo.data.loaders import ImageBatch, Needs, TrainBatch
 from reid_zoo.data.samples import Protocol, paths_in
+from reid_zoo.evaluation.metric import GatheredEmbeddings
 from reid_zoo.models.pose.network import Pose, positions, posture, yaw_bins
 from reid_zoo.training.gradient import GradientModule
-from reid_zoo.training.optimization import Optimization
 
 JOINT_SPREAD = 0.035  # of the target around a joint, where the crop's height is 2
 YAW_CONCENTRATION = 12
@@ -29,10 +31,6 @@ class PoseModule(GradientModule):
         keypoints: A file of `reid-zoo keypoints`, or a folder of mmpose's JSON. `synthetic` brings its own.
         backbone: A CNN of timm, with the tag of its weights.
         input_size: Height and width.
-        optimization: Optimiser, rates and schedule.
-        augmentation: Random changes to the training images.
-        pretrained: Begin with timm's weights for the backbone, downloaded on first use.
-        start_from: Begin with a pose model of the zoo instead.
     """
 
     model: Pose
@@ -43,12 +41,9 @@ class PoseModule(GradientModule):
         keypoints: str | None = None,
         backbone: str = "mobilenetv3_large_100.ra_in1k",
         input_size: Size = (128, 64),
-        optimization: Optimization = Optimization(),
-        augmentation: Augmentation = Augmentation(),
-        pretrained: bool = True,
-        start_from: str | None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(Pose(backbone, input_size), optimization, augmentation, pretrained, start_from)
+        super().__init__(Pose(backbone, input_size), **kwargs)
         self.keypoints = keypoints
         self.register_buffer("aspect", torch.tensor(ASPECT), persistent=False)
 
@@ -91,21 +86,11 @@ class PoseModule(GradientModule):
     def validation_step(self, batch: ImageBatch) -> None:
         with self.exactly():
             found = self.model.locate(batch.images)
-        taught = self.taught.rows(batch.rows.cpu()).to(self.device)
-        error = ((found.joints - taught.joints) * self.aspect / 2).norm(dim=2)
-        agreement = {
-            "joint_error": _weighted(error, taught.confidence),
-            "viewpoint": _weighted((found.viewpoint == taught.viewpoint).float(), taught.yaw.isfinite()),
-        }
-        stage = "test" if self.trainer.testing else "val"
-        self.log_dict({f"{stage}/{k}": v for k, v in agreement.items()}, batch_size=len(error), sync_dist=True)
+        self.metric.update(torch.cat([found.joints.flatten(1), found.viewpoint[:, None]], dim=1), batch.rows)
 
-    def _start_scoring(self, protocols: Sequence[Protocol]) -> None:
-        self._require_weights()
-        self.taught = self._labels(paths_in(protocols)).body
-
-    def _log_scores(self, stage: str, batches: list[float], loaders: Any) -> None:
-        """Each step has logged its own."""
+    def metric_for(self, protocols: Sequence[Protocol]) -> Metric:
+        paths = paths_in(protocols)
+        return Agreement(paths, self._labels(paths).body)
 
     def _labels(self, paths: list[str]) -> Keypoints:
         if self.keypoints is not None:
@@ -113,6 +98,23 @@ class PoseModule(GradientModule):
         if isinstance(self.data, Synthetic):
             return Keypoints(self.data.bodies(paths), "the renderer")
         raise ValueError("Give --model.keypoints: the labels to learn from. `reid-zoo keypoints` writes them.")
+
+
+class Agreement(GatheredEmbeddings):
+    """With the `labels` of `paths`. It is given rows of 17 joints and a viewpoint."""
+
+    def __init__(self, paths: Sequence[str], labels: Body) -> None:
+        super().__init__(paths)
+        self.labels = labels
+
+    def compute(self) -> dict[str, torch.Tensor]:
+        found = super().compute()
+        labels, aspect = self.labels.to(found.device), found.new_tensor(ASPECT)
+        errors = ((found[:, :-1].view_as(labels.joints) - labels.joints) * aspect / 2).norm(dim=2)
+        return {
+            "joint_error": _weighted(errors, labels.confidence),
+            "viewpoint": _weighted((found[:, -1] == labels.viewpoint).float(), labels.yaw.isfinite()),
+        }
 
 
 def _scenery(images: torch.Tensor) -> torch.Tensor:
