@@ -7,23 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from reid_zoo.cli.arguments import require_free
+from reid_zoo.cli.entrants import Training, entrant_for
 from reid_zoo.cli.tables import print_table
 from reid_zoo.data.benchmarks import benchmark_class
 from reid_zoo.data.benchmarks.folder import OwnData
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.evaluation.protocols import MEASURES
 from reid_zoo.evaluation.ranking import AveragePrecision
-from reid_zoo.files import packaged
 from reid_zoo.models.metric.module import MetricModule
 from reid_zoo.networks.reid import ReIDModel
-from reid_zoo.runtime.hardware import choose_device
-from reid_zoo.storage.checkpoint import read_config
+from reid_zoo.storage.checkpoint import require_free_folder
 from reid_zoo.zoo import catalogue
 from reid_zoo.zoo.evaluation import Evaluation, record_scores
-from reid_zoo.zoo.loading import load_reid, locate
-from reid_zoo.zoo.recipe import module_of
+from reid_zoo.zoo.loading import locate
 
-Entrant = ReIDModel | MetricModule
+Ready = ReIDModel | MetricModule
 
 
 def evaluate(
@@ -41,39 +39,48 @@ def evaluate(
     device: str | None,
     precision: str,
     skip_unreadable: bool,
+    options: list[str],
 ) -> None:
     if heat_maps and not page:
         raise ValueError("--heat-maps are drawn on the report, so add --report.")
     if page:
         require_free(page, ".html", overwrite)
-    entrants = {name: _entrant(name, device, precision) for name in models}
-    if record and (len(models) > 1 or not _is_own_folder(models[0]) or isinstance(entrants[models[0]], MetricModule)):
+    entrants = {name: entrant_for(name, options, device, precision) for name in models}
+    ready = {name: one for name, one in entrants.items() if not isinstance(one, Training)}
+    is_model = not options and isinstance(entrants[models[0]], ReIDModel)
+    if record and (len(models) > 1 or not is_model or not _is_own_folder(models[0])):
         raise ValueError("--record needs one model, in a checkpoint folder.")
+    if record:
+        require_free_folder(locate(models[0]), overwrite=True)
     # Everything that can be refused is, before the first image is embedded.
-    runs = []
-    for name in dict.fromkeys(data):
-        benchmark = benchmark_class(name)(root=root, skip_unreadable=skip_unreadable)
-        _set_test_fraction(benchmark, test_fraction, [_model(entrant) for entrant in entrants.values()])
+    runs: list[tuple[str, ReIDDataModule, str, list[Ready] | Training]] = []
+    for key in dict.fromkeys(data):
+        benchmark = benchmark_class(key)(root=root, skip_unreadable=skip_unreadable)
+        _set_test_fraction(benchmark, test_fraction, [_model(one) for one in ready.values()])
         print(benchmark.summary(), file=sys.stderr)
-        runs += [(benchmark, group) for group in _groups(entrants, benchmark)]
+        runs += [(key, benchmark, *group) for group in _groups(ready, benchmark)]
+        runs += [(key, benchmark, name, one) for name, one in entrants.items() if isinstance(one, Training)]
     if page and len(runs) > 1:
         raise ValueError("--report needs one model and one benchmark.")
 
     reports = []
-    for benchmark, (name, group) in runs:
+    for key, benchmark, name, group in runs:
         evaluation = Evaluation(benchmark, ap=ap, rerank=rerank, progress=True)
-        if isinstance(group[0], MetricModule):
+        if isinstance(group, Training):
+            evaluation.add_model(*(trained := group.models(key, benchmark)))
+            ready[name] = trained[0]
+        elif isinstance(group[0], MetricModule):
             evaluation.add_method(group[0])
         else:
             evaluation.add_model(*map(_model, group))
-        reports.append({"model": name, **evaluation.report()})
+        reports.append({"model": " ".join([name, *options]), **evaluation.report()})
     if as_json:
         print(json.dumps(reports if len(reports) > 1 else reports[0], indent=2))
     else:
         _print_reports(reports)
-        _print_origins(entrants)
+        _print_origins(ready)
     if record:
-        model = _model(entrants[models[0]])
+        model = _model(ready[models[0]])
         for report in reports:
             record_scores(model, report)
         model.save_pretrained(locate(models[0]), overwrite=True)
@@ -90,27 +97,14 @@ def _is_own_folder(model: str) -> bool:
     return model in catalogue.checkpoints() or Path(model).expanduser().is_dir()
 
 
-def _entrant(name: str, device: str | None, precision: str) -> Entrant:
-    """A recipe that needs no gradients gives its method, to solve for every split. Its shipped weights are of one."""
-    weights, recipe = catalogue.checkpoints().get(name), catalogue.recipes().get(name)
-    of_one_split = weights == packaged("checkpoints") / name and read_config(weights)["architecture"] == "metric"
-    solved = recipe is not None and name not in catalogue.READY_MADE and (weights is None or of_one_split)
-    if not solved or not isinstance(method := module_of(catalogue.recipe_file(name)), MetricModule):
-        return load_reid(name, device=device, precision=precision)
-    print(f"{name} is solved anew on the training people of each split.", file=sys.stderr)
-    method.model.to(choose_device(device)).set_precision(precision)
-    method.model.features.precision = method.model.precision
-    return method
-
-
-def _model(entrant: Entrant) -> ReIDModel:
+def _model(entrant: Ready) -> ReIDModel:
     return entrant.model if isinstance(entrant, MetricModule) else entrant
 
 
-def _groups(entrants: dict[str, Entrant], data: ReIDDataModule) -> Iterator[tuple[str, list[Entrant]]]:
+def _groups(entrants: dict[str, Ready], data: ReIDDataModule) -> Iterator[tuple[str, list[Ready]]]:
     """Each on its own, but for runs of one name that were each trained on another split, which pool into one mean."""
     data.test_protocols()
-    namesakes: dict[str, dict[str, Entrant]] = {}
+    namesakes: dict[str, dict[str, Ready]] = {}
     for name, entrant in entrants.items():
         namesakes.setdefault(name if isinstance(entrant, MetricModule) else entrant.title, {})[name] = entrant
     for title, group in namesakes.items():
@@ -155,7 +149,7 @@ def _print_reports(reports: list[dict[str, Any]]) -> None:
     print_table(("Data", "Model", "Protocol", *MEASURES, "Valid queries", "Gallery", "Trials"), rows)
 
 
-def _print_origins(entrants: dict[str, Entrant]) -> None:
+def _print_origins(entrants: dict[str, Ready]) -> None:
     """An outside model may have seen any benchmark, which a reader of the table must know."""
     records = {name: _model(entrant).record for name, entrant in entrants.items()}
     for name, record in records.items():

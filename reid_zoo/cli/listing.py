@@ -19,10 +19,16 @@ def list_zoo(pretrained: bool, as_json: bool) -> None:
     rows = []
     for name, entry in entries.items():
         plain = [s for s in entry.get("scores", []) if not s["rerank"]]
-        scores = [f"{s['mAP']:.1%} mAP, {s['rank1']:.1%} rank-1 on {s['data']} ({s['protocol']})" for s in plain[:1]]
+        scores = [_score(score) for score in plain[:1]]
         size = f"{entry['bytes'] / 1e6:.0f} MB" if "bytes" in entry else ""
         rows.append((f"{name} (default)" if name == DEFAULT_MODEL else name, entry["weights"], size, *scores))
     print_table(("Name", "Weights", "Size", "Score"), rows)
+
+
+def _score(score: dict[str, Any]) -> str:
+    """Of the stored weights. Those that were fitted to one of ten splits can only be scored on that one."""
+    trials = f"mean of {score['trials']} trials" if score["trials"] > 1 else "one split"
+    return f"{score['mAP']:.1%} mAP, {score['rank1']:.1%} rank-1 on {score['data']} ({score['protocol']}, {trials})"
 
 
 def _entry(name: str, folder: Path | None) -> dict[str, Any]:

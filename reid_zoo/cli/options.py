@@ -23,7 +23,7 @@ def with_names_resolved(arguments: list[str], imported: list[Path]) -> list[str]
     """Run the user's files, let --config take a recipe's name and --data a benchmark's, and check --ckpt_path."""
     words = [word for given in arguments for word in (given.split("=", 1) if NAMED.match(given) else [given])]
     pairs = list(pairwise(["", *words]))
-    files = [*imported, *(file.absolute() for option, word in pairs for file in _named_files(option, word))]
+    files = [*imported, *(file.absolute() for option, word in pairs for file in named_files(option, word))]
     for file in files:
         import_file(file)
     # Given whole, they reach DDP's other processes, and the config.yaml from which a run is resumed.
@@ -43,7 +43,7 @@ def explained(error: Exception) -> str:
     return where + re.sub(r"<class '(.+?)'>|typing\.", r"\1", causes[0] if causes else lines[-1])
 
 
-def _named_files(option: str, word: str) -> list[Path]:
+def named_files(option: str, word: str) -> list[Path]:
     try:
         if option in CONFIG and Path(word).is_file():
             return list(files_of(yaml.safe_load(Path(word).read_bytes()), Path(word).parent))

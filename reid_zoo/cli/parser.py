@@ -1,9 +1,10 @@
 """The commands and their options. Each names the function that it runs, which is imported only then."""
 
+import re
 from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Callable
 from fractions import Fraction
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import reid_zoo
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL
@@ -15,6 +16,7 @@ TRAINING = {
     "predict": "Embed the test images of a run's data.",
 }
 MODEL = "a name from `reid-zoo list`, a checkpoint folder, a .ckpt or hf://org/name"
+RECIPE_OPTION = re.compile(r"--(model|data|trainer)\.")
 
 NewCommand = Callable[[str, str, str], ArgumentParser]
 
@@ -22,6 +24,20 @@ NewCommand = Callable[[str, str, str], ArgumentParser]
 class BriefParser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"reid-zoo: error: {message}. See `{self.prog} --help`.\n")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """A command with `options` gets a recipe's dotted options there, each as one word."""
+        if self.get_default("options") is None:
+            return super().parse_known_args(args, namespace)
+        words, rest, options = iter(args), [], []
+        for word in words:
+            if RECIPE_OPTION.match(word):
+                options.append(word if "=" in word else f"{word}={next(words, '')}")
+            else:
+                rest.append(word)
+        found, unknown = super().parse_known_args(rest, namespace)
+        found.options = options
+        return found, unknown
 
 
 def parser() -> ArgumentParser:
@@ -111,7 +127,9 @@ def _matching(command: NewCommand) -> None:
 
 def _measuring(command: NewCommand) -> None:
     evaluate = command("evaluate", "evaluation", "Score models on benchmarks or on your own data.")
-    evaluate.add_argument("models", nargs="+", metavar="MODEL", help=MODEL)
+    evaluate.add_argument("models", nargs="+", metavar="MODEL", help=f"{MODEL}; or a recipe's .yaml file")
+    evaluate.epilog = "A recipe is fitted to each split. Change it as for `fit`, such as with --model.colour_space rgb."
+    evaluate.set_defaults(options=[])
     evaluate.add_argument(
         "--data", nargs="+", required=True, help="benchmarks, such as market1501; or folder, tracks or table"
     )

@@ -19,12 +19,14 @@ from lightning.pytorch.trainer import Trainer
 from lightning.pytorch.utilities import rank_zero_info
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from reid_zoo.cli.comparing import PrintGain
 from reid_zoo.cli.options import explained, with_names_resolved
 from reid_zoo.cli.pairs import SavePairs
+from reid_zoo.cli.resuming import KeepHistory, requeued_checkpoint, slurm_folder
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.runtime.hardware import keep_freed_memory, training_precision
 from reid_zoo.training.callbacks import PushModel, SaveModel, SavePredictions, SayHowToResume
-from reid_zoo.training.module import ReIDModule
+from reid_zoo.training.module import ZooModule
 from reid_zoo.zoo.catalogue import NAME, list_models
 
 TRAINER_DEFAULTS = {
@@ -46,7 +48,7 @@ FALSE_ALARMS = (
     "not supported by the model summary",
 )
 # Unless they name a model of the zoo, these are paths of the user's machine, which a checkpoint must not reveal.
-PATH_OPTIONS = ("root", "start_from", "teacher", "pose", "keypoints", "features")
+PATH_OPTIONS = ("root", "start_from", "teacher", "model", "pose", "keypoints", "features")
 RECIPE_TRAINER_OPTIONS = (
     "max_epochs",
     "max_steps",
@@ -57,7 +59,7 @@ RECIPE_TRAINER_OPTIONS = (
 
 
 class TrainingCLI(LightningCLI):
-    model: ReIDModule
+    model: ZooModule
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--method", type=str | None, help="The model is named <method>-<data>.")
@@ -75,10 +77,15 @@ class TrainingCLI(LightningCLI):
         if given.precision is None and self.subcommand == "fit" and self.model.automatic_optimization:
             kwargs["precision"] = training_precision(str(given.accelerator))
         logger = CSVLogger(given.default_root_dir, name, flush_logs_every_n_steps=10)
+        # Lightning resumes whatever requeued job it finds in the root folder, so each gets a root of its own.
+        if job := slurm_folder(Path(given.default_root_dir, name), self._dump()):
+            kwargs["default_root_dir"] = job
+            if saved := requeued_checkpoint(job):
+                self.config_init[str(self.subcommand)].ckpt_path = str(saved)
         if given.logger in (None, True):
             kwargs["logger"] = logger
         elif given.logger is False:
-            kwargs["default_root_dir"] = logger.log_dir  # still a folder for each run
+            kwargs["default_root_dir"] = (CSVLogger(job, "") if job else logger).log_dir  # still a folder for each run
         chosen = given.callbacks or []
         chosen = chosen if isinstance(chosen, list) else [chosen]
         saver = SaveModel(name, self._recipe())
@@ -86,7 +93,9 @@ class TrainingCLI(LightningCLI):
         if self._get(self.config, "wandb"):
             from reid_zoo.cli.wandb import LogResults, wandb_logger
 
-            remote, local = wandb_logger(name, given.default_root_dir, saver.recipe), kwargs.get("logger", given.logger)
+            resumed = self._get(self.config_init, "ckpt_path") if self.subcommand == "fit" else None
+            remote = wandb_logger(name, given.default_root_dir, saver.recipe, resumed)
+            local = kwargs.get("logger", given.logger)
             kwargs["logger"] = [*(local if isinstance(local, list) else [local or logger]), remote]
             callbacks.append(LogResults(remote, saver, self._get(self.config, "wandb_pictures")))
         return super().instantiate_trainer(**kwargs, callbacks=callbacks)
@@ -95,7 +104,9 @@ class TrainingCLI(LightningCLI):
         def wanted(switch: bool | None, kind: type) -> bool:
             return switch is not False and not any(isinstance(callback, kind) for callback in chosen)
 
-        callbacks: list[Callback] = [SavePairs(saver), SavePredictions(), SayHowToResume()]
+        callbacks: list[Callback] = [SavePairs(saver), SavePredictions(), SayHowToResume(), KeepHistory()]
+        if self.model.start_from is not None and self.model.automatic_optimization:
+            callbacks.append(PrintGain(saver))
         if repository := self._get(self.config, "push"):
             callbacks.append(PushModel(saver, repository))
         if wanted(given.enable_checkpointing, ModelCheckpoint):
@@ -106,9 +117,12 @@ class TrainingCLI(LightningCLI):
             callbacks.append(RichProgressBar(console_kwargs={"stderr": True}))
         return callbacks
 
+    def _dump(self) -> str:
+        return str(self._parser(self.subcommand).dump(self.config[str(self.subcommand)]))
+
     def _recipe(self) -> dict[str, Any]:
         """The options that decide the weights."""
-        config = yaml.safe_load(self._parser(self.subcommand).dump(self.config[str(self.subcommand)]))
+        config = yaml.safe_load(self._dump())
         names = list_models()
         recipe = {part: _without_paths(config[part].get("init_args", {}), names) for part in ("model", "data")}
         return recipe | {"trainer": {key: config["trainer"].get(key) for key in RECIPE_TRAINER_OPTIONS}}
@@ -123,7 +137,7 @@ def run(arguments: list[str], imported: list[Path]) -> None:
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_no_advert)
     try:
         TrainingCLI(
-            ReIDModule,
+            ZooModule,
             ReIDDataModule,
             subclass_mode_model=True,
             subclass_mode_data=True,
@@ -143,7 +157,8 @@ def run(arguments: list[str], imported: list[Path]) -> None:
 
 def _without_paths(options: Any, names: list[str]) -> Any:
     if isinstance(options, dict):
-        return {k: _without_paths(v, names) for k, v in options.items() if k not in PATH_OPTIONS or v in names}
+        kept = (key for key, v in options.items() if key not in PATH_OPTIONS or isinstance(v, list) or v in names)
+        return {key: _without_paths(options[key], names) for key in kept}
     return [_without_paths(item, names) for item in options] if isinstance(options, list) else options
 
 
