@@ -3,7 +3,8 @@
 python benchmarks/fine_tuning.py
 
 It is trained on the training people of VIPeR's split 0, and then on a folder of only nine of WARD's, with nobody held
-back. All scores are of split 0's test people. "Found" and "strangers" are of `identify` among ten names, for single crops.
+back. All scores are of split 0's test people. "Found" and "strangers" are of `identify` among ten names, for single
+crops.
 """
 
 import shutil

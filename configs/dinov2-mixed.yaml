@@ -29,25 +29,7 @@ model:
       grey: 0.02
       partial: 0.04
       occlude: 0.06
-data:
-  class_path: reid_zoo.data.benchmarks.Mixed
-  init_args:
-    people_per_batch: 32
-    images_per_person: 2
-    sets:
-      - {class_path: Market1501, init_args: {share: 12, val_fraction: 0.04}}
-      - {class_path: Market1501, init_args: {share: 5, val_fraction: 0.04, labels: false}}
-      - {class_path: Unlabelled, init_args: {share: 20, title: shanghaitech-b, licence: "BSD-2-Clause. Boxes are model-labelled."}}
-      - {class_path: Unlabelled, init_args: {share: 7, title: ccp, licence: "Apache-2.0. Boxes are model-labelled."}}
-      - {class_path: Unlabelled, init_args: {share: 6, title: open-images, licence: "CC BY 2.0, by a second-hand account. The origin is inferred from file names."}}
-      - {class_path: Unlabelled, init_args: {share: 4.5, title: inria, licence: "For research, by a second-hand account."}}
-      - {class_path: Unlabelled, init_args: {share: 2.5, title: voc2007, licence: "Flickr's terms, by a second-hand account."}}
-      - {class_path: Unlabelled, init_args: {share: 2.5, title: coco, licence: "Flickr's terms, by a second-hand account. The origin is inferred from file names."}}
-      - {class_path: Unlabelled, init_args: {share: 2, title: penn-fudan, licence: "Its pictures may not be reposted."}}
-      - {class_path: Synthetic, init_args: {share: 0.5, seed: 1000, people: 200, cameras: 4, frames: 2, val_fraction: 0, labels: false}}
-      - {class_path: Nobody, init_args: {share: 1, title: voc2007-nobody, licence: "Flickr's terms, by a second-hand account."}}
-      - {class_path: Nobody, init_args: {share: 0.4, title: shanghaitech-b-ground, licence: "BSD-2-Clause."}}
-      - {class_path: Nobody, init_args: {share: 0.6, title: slivers, licence: "Cut from ccp, inria and shanghaitech-b, under their terms; and generated blanks."}}
+data: data/mixed.yaml
 trainer:
   max_epochs: 32
   limit_train_batches: 200

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 import yaml
+from jsonargparse.typing import PositiveInt
 from lightning.pytorch import Callback
 from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, RichProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
@@ -63,6 +64,7 @@ class TrainingCLI(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--method", type=str | None, help="The model is named <method>-<data>.")
+        parser.add_argument("--revision", type=PositiveInt, default=1, help="From 2, the name ends in -v<revision>.")
         parser.add_argument("--imports", type=list[str], default=[], help="Python files of yours to run first.")
         parser.add_argument("--wandb", type=bool, nargs="?", const=True, default=False, help="Log to Weights & Biases.")
         parser.add_argument("--wandb_pictures", type=int, default=0, help="Also log so many rank lists of real crops.")
@@ -72,6 +74,8 @@ class TrainingCLI(LightningCLI):
         given = self._get(self.config_init, "trainer")
         rank_zero_info(self.datamodule.summary())  # this also tells what the data is called
         name = f"{self._get(self.config, 'method') or self.model.model.architecture}-{self.datamodule.name}"
+        if (revision := self._get(self.config, "revision")) > 1:
+            name += f"-v{revision}"
         if not NAME.fullmatch(name):
             raise ValueError(f"{name!r} cannot name a model: --method takes letters, digits, '-', '_' and '.'.")
         if given.precision is None and self.subcommand == "fit" and self.model.automatic_optimization:

@@ -14,7 +14,8 @@ class Mixed(ReIDDataModule):
     """Fills each batch from several sets, each by its `share`. Each labelled set is validated and tested too.
 
     Args:
-        sets: Benchmarks, your own data, and unlabelled folders. Each keeps its labels, cache and terms.
+        sets: Benchmarks, your own data, and unlabelled folders. Each keeps its labels, cache and terms. Another
+            `Mixed` stands for its own sets, with their shares.
     """
 
     name = "mixed"
@@ -23,13 +24,14 @@ class Mixed(ReIDDataModule):
 
     @cached_property
     def parts(self) -> Sequence[ReIDDataModule]:
-        if not self.sets or any(isinstance(one, Mixed) for one in self.sets):
+        if not self.sets:
             raise ValueError("mixed needs a list of sets, such as --data.sets+ market1501 --data.sets+ unlabelled.")
         for one in self.sets:
             one.skip_unreadable |= self.skip_unreadable
-        if len({(one.source, one.kind) for one in self.sets}) < len(self.sets):
+        parts = [part for one in self.sets for part in one.parts]
+        if len({(one.source, one.kind) for one in parts}) < len(parts):
             raise ValueError("mixed lists a set twice. To draw on it more often, raise its share.")
-        return sorted(self.sets, key=lambda one: get_args(Kind).index(one.kind))
+        return sorted(parts, key=lambda one: get_args(Kind).index(one.kind))
 
     def list_splits(self) -> list[Split]:
         return [self._joined([one.current for one in self.parts])]
