@@ -12,7 +12,7 @@ import numpy as np
 
 import reid_zoo
 from reid_zoo.data.benchmarks import Market1501
-from reid_zoo.data.images import read_image
+from reid_zoo.io.images import read_image
 
 ALTERATIONS = {"plain": lambda x: x, "negative": lambda x: 255 - x, "rotated": lambda x: np.roll(x, 1, axis=2)}
 CENTRE, RADII = (0.54, 0.5), (0.37, 0.36)  # as shares of height and width

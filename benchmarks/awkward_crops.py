@@ -18,8 +18,8 @@ from skimage.transform import rotate
 
 import reid_zoo
 from reid_zoo.data.benchmarks import VIPeR
-from reid_zoo.data.images import read_image
 from reid_zoo.data.samples import samples_in
+from reid_zoo.io.images import read_image
 
 
 def tilted(crop, degrees, fill):

@@ -18,7 +18,7 @@ import torch.nn.functional as F
 import reid_zoo
 from reid_zoo.cli.main import main as reid_zoo_command
 from reid_zoo.data.benchmarks import Synthetic
-from reid_zoo.data.images import read_image
+from reid_zoo.io.images import read_image
 from reid_zoo.models.cvsl.balance import balance
 
 SEEDS = 0, 1, 2

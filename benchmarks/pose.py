@@ -11,7 +11,7 @@ import torch
 
 import reid_zoo
 from reid_zoo.data.benchmarks import VIPeR
-from reid_zoo.data.images import find_images
+from reid_zoo.io.images import find_images
 
 VIEWPOINTS = {"0": 0, "90": 1, "180": 2}
 

@@ -13,7 +13,7 @@ import scipy.io
 
 import reid_zoo
 from reid_zoo.data.benchmarks import VIPeR
-from reid_zoo.data.images import find_images
+from reid_zoo.io.images import find_images
 
 
 def main():

@@ -21,8 +21,8 @@ from timing import process, row, seconds
 
 from reid_zoo.cli.main import main as reid_zoo_command
 from reid_zoo.data.benchmarks import Market1501
-from reid_zoo.data.images import read_image
 from reid_zoo.data.samples import grouped
+from reid_zoo.io.images import read_image
 
 PEOPLE, IMAGES_EACH = 16, 4  # on the CPU
 # Batch sizes, and DataLoader workers or whether to compile.

@@ -11,8 +11,8 @@ from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.data.rendering import WIDTH
 from reid_zoo.data.scene import SIZE, Walk, film
 from reid_zoo.networks.reid import ReIDModel
-from reid_zoo.search.page import is_page
-from reid_zoo.search.results import write_results
+from reid_zoo.reports.page import is_page
+from reid_zoo.reports.results import write_results
 
 PAGE, TRACKS_PAGE = "demo.html", "demo-tracks.html"
 CAMERAS, WALKERS, SECONDS, RATE = ("door", "hall", "yard"), 6, 36, 5

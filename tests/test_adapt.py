@@ -13,10 +13,10 @@ from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
 import reid_zoo
-from reid_zoo.adaptation.linking import Groups, link
 from reid_zoo.adaptation.norms import read_statistics
 from reid_zoo.adaptation.pairing import likely_pairs
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
+from reid_zoo.matching.groups import Groups, link
 from reid_zoo.models.ide.network import IDE
 
 CASTS = {"door": (1, 0.6, 0.4), "hall": (0.4, 0.6, 1)}

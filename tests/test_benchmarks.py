@@ -12,9 +12,9 @@ import torch
 import reid_zoo
 from reid_zoo.data.benchmarks import BENCHMARKS
 from reid_zoo.data.benchmarks.base import Benchmark
-from reid_zoo.data.images import read_image
 from reid_zoo.data.samples import Protocol, Sample, paths_in, people_in
 from reid_zoo.evaluation.protocols import run_protocols, summarise
+from reid_zoo.io.images import read_image
 
 PUBLISHED = [name for name, kind in BENCHMARKS.items() if issubclass(kind, Benchmark)]
 TRAIN, TEST = (1, 2, 3), (4, 5, 6)

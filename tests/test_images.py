@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 from reid_zoo.data.cache import decoded
-from reid_zoo.data.images import find_images, find_unreadable, read_image
+from reid_zoo.io.images import find_images, find_unreadable, read_image
 
 
 def shown(path):

@@ -14,10 +14,10 @@ import reid_zoo
 from reid_zoo.data.augment import Augmentation, warp
 from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.data.body import EYE, HIP, SHOULDER, Body
-from reid_zoo.data.images import read_batches
 from reid_zoo.data.keypoints import read_keypoints
 from reid_zoo.data.repaint import repainted
 from reid_zoo.files import packaged
+from reid_zoo.io.images import read_batches
 from reid_zoo.models.pose.drawing import draw_body
 
 MIRROR = torch.tensor([[[-1.0, 0, 0], [0, 1, 0]]])

@@ -11,7 +11,7 @@ import reid_zoo
 from reid_zoo import Gallery
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
 from reid_zoo.evaluation.calibration import calibrated
-from reid_zoo.search.rule import Rule
+from reid_zoo.matching.rule import Rule
 
 
 class Crowd:

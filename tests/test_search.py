@@ -16,8 +16,8 @@ from reid_zoo import Gallery
 from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.data.samples import grouped, paths_in
 from reid_zoo.models.ide.network import IDE
+from reid_zoo.reports.review import Review
 from reid_zoo.search.gallery import Match
-from reid_zoo.search.review import Review
 
 
 class Page(HTMLParser):
@@ -36,8 +36,8 @@ class Page(HTMLParser):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_search_equals_sorting_through_any_adding_and_removing(model, seed, monkeypatch):
-    monkeypatch.setattr("reid_zoo.search.index.BLOCK_ROWS", 16)
-    monkeypatch.setattr("reid_zoo.search.index.OPEN_ROWS", 4)
+    monkeypatch.setattr("reid_zoo.matching.index.BLOCK_ROWS", 16)
+    monkeypatch.setattr("reid_zoo.matching.index.OPEN_ROWS", 4)
     rng, gallery, entries = np.random.default_rng(seed), Gallery(model), []
     for name, count in zip(rng.choice(list("abcdef"), 20), rng.choice([1, 2, 40], 20), strict=True):
         if name in gallery and rng.random() < 0.4:

@@ -18,7 +18,6 @@ from reid_zoo.adaptation.correction import (
     played_down,
     trust_in,
 )
-from reid_zoo.adaptation.linking import link
 from reid_zoo.adaptation.network import Adapted, damped
 from reid_zoo.adaptation.norms import batch_norms, fit_norms, read_statistics, write_statistics
 from reid_zoo.adaptation.pairing import likely_pairs
@@ -27,6 +26,7 @@ from reid_zoo.data.samples import Sample, numbered, tracks_of
 from reid_zoo.evaluation.calibration import MAX_CROPS, calibrated, typical_distance
 from reid_zoo.evaluation.distances import cosine_of
 from reid_zoo.files import StrPath
+from reid_zoo.matching.groups import link
 from reid_zoo.metric_learning.linear import group_labels, group_means, group_members
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.storage.record import Record

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from reid_zoo.adaptation.norms import read_statistics, statistics_of, write_statistics
-from reid_zoo.data.images import Size
+from reid_zoo.io.images import Size
 from reid_zoo.networks.base import network_of
 from reid_zoo.networks.config import held
 from reid_zoo.networks.reid import ReIDModel

@@ -85,7 +85,7 @@ def evaluate(
             record_scores(model, report)
         model.save_pretrained(locate(models[0]), overwrite=True)
     if page:
-        from reid_zoo.search.report import write_report
+        from reid_zoo.reports.report import write_report
 
         title = ", ".join(Path(model).name for model in models)
         write_report(page, title, evaluation, heat_maps=heat_maps, overwrite=overwrite)

@@ -14,7 +14,7 @@ class SavePairs(Callback):
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.is_global_zero and (pairs := getattr(pl_module, "pairs", None)) is not None:
-            from reid_zoo.search.charts import chosen_pairs  # Matplotlib is slow to import
+            from reid_zoo.reports.charts import chosen_pairs  # Matplotlib is slow to import
 
             with atomic(self.saver.folder.with_name("pairs.png")) as draft:
                 chosen_pairs(pairs).save(draft)

@@ -8,11 +8,11 @@ from pathlib import Path
 from reid_zoo.cli.arguments import crops_and_cameras, image_paths, model_and_gallery, require_free
 from reid_zoo.cli.tables import print_table
 from reid_zoo.data.cameras import cameras_below, seem_cameras
-from reid_zoo.data.images import EXTENSIONS
+from reid_zoo.io.images import EXTENSIONS
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.progress import progress_bar
+from reid_zoo.reports.results import write_results
 from reid_zoo.search.gallery import UNKNOWN, Gallery, Match
-from reid_zoo.search.results import write_results
 
 
 def search(

@@ -9,7 +9,7 @@ from lightning.pytorch.loggers import WandbLogger
 
 from reid_zoo.data.samples import paths_in
 from reid_zoo.extras import optional
-from reid_zoo.search.review import Review
+from reid_zoo.reports.review import Review
 from reid_zoo.storage.checkpoint import lightning_state
 from reid_zoo.training.callbacks import SaveModel
 from reid_zoo.training.module import ZooModule

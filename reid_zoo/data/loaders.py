@@ -10,10 +10,10 @@ import torch
 
 from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.body import Body
-from reid_zoo.data.images import Size, read_batches
 from reid_zoo.data.sampler import Sampler
 from reid_zoo.data.samples import Sample, class_numbers
 from reid_zoo.data.views import Views
+from reid_zoo.io.images import Size, read_batches
 
 DEVICE_MEMORY_SHARE = 0.25
 

@@ -12,7 +12,6 @@ from lightning.pytorch import LightningDataModule, Trainer
 
 from reid_zoo.data.body import Body
 from reid_zoo.data.cache import decoded, remove_orphans
-from reid_zoo.data.images import Size, find_unreadable
 from reid_zoo.data.loaders import ImageLoader, Needs, TrainLoader
 from reid_zoo.data.sampler import IdentitySampler, MixedSampler, Part, Sampler
 from reid_zoo.data.samples import (
@@ -30,6 +29,7 @@ from reid_zoo.data.samples import (
     shuffled,
 )
 from reid_zoo.files import fingerprint
+from reid_zoo.io.images import Size, find_unreadable
 
 MIN_PEOPLE = 2  # fewer can be neither told apart in training nor ranked
 

@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
-
-from reid_zoo.data.images import EXTENSIONS
 from reid_zoo.data.samples import JUNK, Sample
+from reid_zoo.io.images import EXTENSIONS
+from reid_zoo.io.text import read_text
 
 LABELS = ("person", "camera", "outfit", "track")
 COLUMNS = ("path", *LABELS, "split")
@@ -26,7 +25,6 @@ SPELLINGS = {  # without spaces, dots, dashes and underscores
     "outfit": f"(outfit|cloth|clothes){NUMBER}",
     "track": f"track(let)?{NUMBER}",
 }
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write; among more, short tables would be guessed wrongly
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 20  # rows, which leaves room for a title
 
@@ -58,12 +56,6 @@ def read_table(file: Path) -> dict[str | None, list[Sample]]:
     if not parts:
         raise ValueError(f"{file} has no rows below its header.")
     return dict(parts)
-
-
-def read_text(file: Path) -> str:
-    if not file.is_file():
-        raise FileNotFoundError(f"There is no file at {file}.")
-    return str(charset_normalizer.from_bytes(file.read_bytes(), cp_isolation=ENCODINGS, threshold=1).best())
 
 
 def _existing(folder: Path, written: str, where: str) -> str:

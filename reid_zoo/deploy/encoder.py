@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from reid_zoo.data.boxes import BoxFormat
 from reid_zoo.files import StrPath
+from reid_zoo.io.boxes import BoxFormat
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.zoo.loading import reid_model
 

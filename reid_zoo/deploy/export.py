@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from reid_zoo.data.body import Body
-from reid_zoo.data.images import Images, as_list, read_batch
 from reid_zoo.data.rendering import passers_by
 from reid_zoo.deploy.graphs import avoid_opencv_faults, fix_shapes, quantise
 from reid_zoo.deploy.inputs import TARGETS, AnySize, FixedSize, Target
 from reid_zoo.extras import optional
 from reid_zoo.files import StrPath, atomic, refuse_existing
+from reid_zoo.io.images import Images, as_list, read_batch
 from reid_zoo.models.pose.network import Pose
 from reid_zoo.networks.reid import NOBODY, ReIDModel
 from reid_zoo.runtime.engines import MIN_COSINE, Engine, require_agreement, to_onnx

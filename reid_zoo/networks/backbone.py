@@ -8,7 +8,7 @@ from timm.layers import get_channel_dim
 from timm.models import VisionTransformer, group_parameters
 from torch import nn
 
-from reid_zoo.data.images import Size
+from reid_zoo.io.images import Size
 from reid_zoo.networks.architectures import IMPORT_HINT
 from reid_zoo.runtime.routes import route_of
 

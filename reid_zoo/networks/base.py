@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Self, TypeVar
 import torch
 from torch import nn
 
-from reid_zoo.data.images import OneImage, Size
 from reid_zoo.files import StrPath
+from reid_zoo.io.images import OneImage, Size
 from reid_zoo.runtime import batching
 from reid_zoo.runtime.hardware import choose_dtype
 from reid_zoo.runtime.int8 import inference as int8

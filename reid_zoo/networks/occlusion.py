@@ -4,7 +4,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.data.images import Size
+from reid_zoo.io.images import Size
 
 CELLS = (12, 6)  # down and across; a patch covers two by two of them
 

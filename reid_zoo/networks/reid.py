@@ -10,12 +10,12 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from reid_zoo.data.boxes import Boxes, BoxFormat, crops_in
 from reid_zoo.data.cameras import cameras_below
-from reid_zoo.data.images import Colour, Images, OneImage, as_list, read_batch
 from reid_zoo.evaluation.distances import Distance
 from reid_zoo.evaluation.ranking import Embeddings
 from reid_zoo.files import StrPath
+from reid_zoo.io.boxes import Boxes, BoxFormat, crops_in
+from reid_zoo.io.images import Colour, Images, OneImage, as_list, read_batch
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.occlusion import covered, heat_map
 from reid_zoo.progress import progress_bar

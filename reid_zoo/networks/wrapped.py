@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from reid_zoo.data.images import Colour, Size, require_colour
 from reid_zoo.files import StrPath
+from reid_zoo.io.images import Colour, Size, require_colour
 from reid_zoo.networks.base import IMAGENET_MEAN, IMAGENET_STD
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.runtime.engines import ENGINES, Engine, Onnx, engine_for, first_output

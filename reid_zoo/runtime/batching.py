@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import torch
 
-from reid_zoo.data.images import OneImage, Size, in_batches, opened, read_batch, read_batches, started_ahead
+from reid_zoo.io.images import OneImage, Size, in_batches, opened, read_batch, read_batches, started_ahead
 from reid_zoo.progress import progress_bar
 from reid_zoo.runtime.routes import Routes, routed
 

@@ -1,1 +1,1 @@
-"""Galleries of known people, and pages that show what a search found."""
+"""Galleries of known people."""

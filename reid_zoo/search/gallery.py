@@ -11,16 +11,16 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.data.images import Colour, Images, as_list
 from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
 from reid_zoo.files import StrPath
+from reid_zoo.io.images import Colour, Images, as_list
+from reid_zoo.matching.index import QUERIES_AT_ONCE, Index
+from reid_zoo.matching.rule import Rule, coherence_of, distinct_views
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.config import identity_of
 from reid_zoo.networks.reid import Cameras, ReIDModel, are_embeddings, one_each
 from reid_zoo.search import gallery_file
 from reid_zoo.search.gallery_file import Entry, Saved
-from reid_zoo.search.index import QUERIES_AT_ONCE, Index
-from reid_zoo.search.rule import Rule, coherence_of, distinct_views
 from reid_zoo.zoo.loading import model_with
 
 UNKNOWN = "unknown"

@@ -8,10 +8,10 @@ import torch
 from reid_zoo.data import rendering
 from reid_zoo.data.augment import Augmentation
 from reid_zoo.data.draws import hashed, seeded
-from reid_zoo.data.images import Size, read_batch
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.data.samples import Sample, numbered, people_in, samples_in
 from reid_zoo.evaluation.calibration import MAX_CROPS, MIN_PEOPLE, calibrated, stranger_distances
+from reid_zoo.io.images import Size, read_batch
 from reid_zoo.networks.reid import ReIDModel
 
 STAND_INS = 200  # of each kind

@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from torchvision.ops import nms
 
-from reid_zoo.data.boxes import as_corners
-from reid_zoo.data.table import read_text
 from reid_zoo.extras import optional
 from reid_zoo.files import StrPath, cache_folder
+from reid_zoo.io.boxes import as_corners
+from reid_zoo.io.text import read_text
 from reid_zoo.runtime.hardware import fast_half
 from reid_zoo.video.reading import Footage
 

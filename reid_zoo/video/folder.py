@@ -11,10 +11,10 @@ from reid_zoo.files import atomic, refuse_existing
 from reid_zoo.files.manifest import MANIFEST, is_plain_file, unchanged_files, write_manifest
 from reid_zoo.files.moves import require_room
 from reid_zoo.files.saving import Earlier, contents
+from reid_zoo.io.text import as_text
 
 VISITS, PAGE, CROPS = "visits.csv", "index.html", "crops"
 A_CROP = re.compile(r"\d+/\d{6,}\.jpg")  # below a camera's folder
-FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 def rows_file(stem: str) -> str:
@@ -31,11 +31,6 @@ def stems_of(cameras: Collection[str]) -> dict[str, str]:
     if len({stem.casefold() for stem in stems.values()}) < len(stems):
         raise ValueError(f"Two of the cameras {', '.join(stems)} would share a file. Rename one.")
     return stems
-
-
-def as_text(cell: str) -> str:
-    """A spreadsheet would run it as a formula."""
-    return f"'{cell}" if cell.startswith(FORMULA) else cell
 
 
 @contextmanager

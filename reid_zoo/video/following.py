@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from reid_zoo.data.images import Colour, OneImage
 from reid_zoo.evaluation.distances import cosine_of
+from reid_zoo.io.images import Colour, OneImage
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.video.detection import NO_HINT, Detections
 

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reid_zoo.files import StrPath
-from reid_zoo.search.page import write_page
-from reid_zoo.video.folder import CROPS, PAGE, VISITS, as_text, result_folder, rows_file, stems_of, video_file
+from reid_zoo.io.text import as_text
+from reid_zoo.reports.page import write_page
+from reid_zoo.video.folder import CROPS, PAGE, VISITS, result_folder, rows_file, stems_of, video_file
 from reid_zoo.video.following import Track
 from reid_zoo.video.paths import Visit
 from reid_zoo.video.pictures import colour_of, write_annotated, write_crops

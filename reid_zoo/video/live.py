@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
-from reid_zoo.data.boxes import Boxes, BoxFormat, as_corners
-from reid_zoo.data.images import Colour, OneImage
 from reid_zoo.files import StrPath
+from reid_zoo.io.boxes import Boxes, BoxFormat, as_corners
+from reid_zoo.io.images import Colour, OneImage
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.config import identity_of
 from reid_zoo.search import gallery_file

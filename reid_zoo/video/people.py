@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from reid_zoo.adaptation.correction import camera_centres
-from reid_zoo.adaptation.linking import Groups
 from reid_zoo.data.samples import numbered
+from reid_zoo.matching.groups import Groups
 from reid_zoo.metric_learning.linear import group_labels, group_means
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.video.following import HINT_BONUS, Track, centres, cosine_at, heights, hinted

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from reid_zoo.adaptation.site import FRAMES_A_TRACK
-from reid_zoo.data.boxes import crops_in
 from reid_zoo.extras import optional
+from reid_zoo.io.boxes import crops_in
 from reid_zoo.video.following import Track
 from reid_zoo.video.reading import Footage
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from reid_zoo.data.images import find_images, read_image
 from reid_zoo.extras import optional
 from reid_zoo.files import StrPath
+from reid_zoo.io.images import find_images, read_image
 
 FOLDER_RATE = 25.0
 STEADY = 0.9  # the share of equal steps from which frames count as evenly spaced

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from reid_zoo.data.boxes import crops_in
 from reid_zoo.files import StrPath
+from reid_zoo.io.boxes import crops_in
 from reid_zoo.networks.config import identity_of
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.progress import progress_bar

@@ -11,9 +11,9 @@ from typing import ClassVar
 import numpy as np
 import scipy.io
 
-from reid_zoo.data.images import find_images
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.data.samples import Protocol, Sample, Split, partition, people_in, shuffled
+from reid_zoo.io.images import find_images
 
 TRIALS = 10
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from reid_zoo.data.cameras import seem_cameras
-from reid_zoo.data.images import find_images
 from reid_zoo.data.module import MIN_PEOPLE, ReIDDataModule
 from reid_zoo.data.samples import (
     JUNK,
@@ -22,6 +21,7 @@ from reid_zoo.data.samples import (
 )
 from reid_zoo.data.table import SPLITS, read_table
 from reid_zoo.files import file_fingerprint, fingerprint
+from reid_zoo.io.images import find_images
 
 SPLIT_FOLDERS = {
     *SPLITS,

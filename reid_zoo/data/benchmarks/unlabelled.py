@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from reid_zoo.data.images import find_images
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.data.samples import Kind, Sample, Split
 from reid_zoo.files import fingerprint
+from reid_zoo.io.images import find_images
 
 
 @dataclass(eq=False)

@@ -1,8 +1,8 @@
 """VIPeR (Gray, Brennan and Tao, PETS 2007)."""
 
 from reid_zoo.data.benchmarks.base import Benchmark, random_halves, seen_by
-from reid_zoo.data.images import find_images
 from reid_zoo.data.samples import Protocol, Sample, Split
+from reid_zoo.io.images import find_images
 
 
 class VIPeR(Benchmark):

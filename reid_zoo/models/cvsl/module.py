@@ -9,11 +9,11 @@ import torch
 
 from reid_zoo.data.body import Body
 from reid_zoo.data.cache import cached
-from reid_zoo.data.images import Size
 from reid_zoo.data.keypoints import read_keypoints
 from reid_zoo.data.loaders import Needs, TrainBatch
 from reid_zoo.data.repaint import garments, mean_colour, repainted
 from reid_zoo.data.samples import samples_in
+from reid_zoo.io.images import Size
 from reid_zoo.models.cvsl.balance import balance
 from reid_zoo.models.cvsl.fusion import FusionKind
 from reid_zoo.models.cvsl.losses import look_alike_loss, viewpoint_loss

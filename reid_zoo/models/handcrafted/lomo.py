@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from reid_zoo.data.images import Size
 from reid_zoo.descriptors import lomo
+from reid_zoo.io.images import Size
 from reid_zoo.models.handcrafted.base import MEAN, STD, on_the_cpu
 from reid_zoo.networks.modes import ModeModel
 

@@ -9,13 +9,13 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from reid_zoo.data.images import Colour, Images, OneImage, Size, as_list, in_rgb, read_masks
 from reid_zoo.descriptors import histograms, rhsp
 from reid_zoo.descriptors.axes import Axes, find_axes
 from reid_zoo.descriptors.colour import ColourSpace, converted, equalised
 from reid_zoo.descriptors.mscr import Regions, stable_regions
 from reid_zoo.descriptors.region_matching import FIELDS, region_distances
 from reid_zoo.evaluation.ranking import Embeddings
+from reid_zoo.io.images import Colour, Images, OneImage, Size, as_list, in_rgb, read_masks
 from reid_zoo.models.handcrafted.base import MEAN, STD, on_the_cpu
 from reid_zoo.models.pose.network import Pose, as_pose
 from reid_zoo.networks.base import network_of

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.data.images import Size
 from reid_zoo.data.loaders import TrainBatch
 from reid_zoo.data.samples import Kind
+from reid_zoo.io.images import Size
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone, Pooling
 from reid_zoo.networks.base import ZooModel

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import nn
 
-from reid_zoo.data.images import Size
+from reid_zoo.io.images import Size
 from reid_zoo.networks.backbone import Backbone, Pooling, timm_config
 from reid_zoo.networks.neck import NeckedModel
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import torch
 
-from reid_zoo.data.images import Size
+from reid_zoo.io.images import Size
 from reid_zoo.metric_learning.codebook import Codebook
 from reid_zoo.networks.base import network_of
 from reid_zoo.networks.config import held

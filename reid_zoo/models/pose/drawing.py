@@ -3,7 +3,7 @@
 from PIL import Image, ImageDraw
 
 from reid_zoo.data.body import BONES, Body
-from reid_zoo.data.images import OneImage, Size, read_image
+from reid_zoo.io.images import OneImage, Size, read_image
 
 LEFT, RIGHT, MIDDLE = "#ff8c00", "#00bfff", "#ffffff"
 SHOWN_CONFIDENCE = 0.2

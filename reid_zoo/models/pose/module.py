@@ -10,11 +10,11 @@ from torchmetrics import Metric
 from reid_zoo.data.benchmarks.synthetic import Synthetic
 from reid_zoo.data.body import Body
 from reid_zoo.data.draws import uniform
-from reid_zoo.data.images import Size
 from reid_zoo.data.keypoints import Keypoints, read_keypoints
 from reid_zoo.data.loaders import ImageBatch, Needs, TrainBatch
 from reid_zoo.data.samples import Protocol, paths_in
 from reid_zoo.evaluation.metric import GatheredEmbeddings
+from reid_zoo.io.images import Size
 from reid_zoo.models.pose.network import Pose, positions, posture, yaw_bins
 from reid_zoo.training.gradient import GradientModule
 

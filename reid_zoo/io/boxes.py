@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 import torch
 
-from reid_zoo.data.images import Colour, OneImage, in_rgb, read_image
+from reid_zoo.io.images import Colour, OneImage, in_rgb, read_image
 
 Boxes = torch.Tensor | np.ndarray | Sequence[Sequence[float]]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]

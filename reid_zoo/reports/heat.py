@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from reid_zoo.data.images import read_image
+from reid_zoo.io.images import read_image
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.progress import progress_bar
-from reid_zoo.search.page import THUMBNAIL, Row, Tile
+from reid_zoo.reports.page import THUMBNAIL, Row, Tile
 
 HEATED_QUERIES = 20
 OPACITY = 0.65  # where it is hottest

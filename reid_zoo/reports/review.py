@@ -10,7 +10,7 @@ from reid_zoo.data.samples import Protocol, Sample, paths_in
 from reid_zoo.evaluation.protocols import labels_of, ranked_items, run_protocols
 from reid_zoo.evaluation.ranking import Rules
 from reid_zoo.networks.reid import ReIDModel
-from reid_zoo.search.page import Row, Tile
+from reid_zoo.reports.page import Row, Tile
 
 SHOWN_RANKS = 8
 COMPARED_PAIRS = 2_000_000

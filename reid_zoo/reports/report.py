@@ -5,10 +5,10 @@ from typing import Any
 from reid_zoo.evaluation.protocols import MEASURES
 from reid_zoo.files import StrPath
 from reid_zoo.models.pose.drawing import draw_body
-from reid_zoo.search import charts
-from reid_zoo.search.heat import CAPTION, with_heat
-from reid_zoo.search.page import Tile, write_page
-from reid_zoo.search.review import Review
+from reid_zoo.reports import charts
+from reid_zoo.reports.heat import CAPTION, with_heat
+from reid_zoo.reports.page import Tile, write_page
+from reid_zoo.reports.review import Review
 from reid_zoo.zoo.evaluation import Evaluation
 
 WORST_QUERIES = 10

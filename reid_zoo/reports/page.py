@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from reid_zoo.data.images import read_image
 from reid_zoo.files import StrPath, atomic
+from reid_zoo.io.images import read_image
 
 THUMBNAIL = (96, 192)
 POLICY = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'"  # in the head of every page
@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 def write_page(file: StrPath, template: str, *, overwrite: bool = False, **content: Any) -> None:
     """All text is escaped, and the page may load nothing from anywhere."""
-    pages = Environment(loader=PackageLoader("reid_zoo.search"), autoescape=True, undefined=StrictUndefined)
+    pages = Environment(loader=PackageLoader("reid_zoo.reports"), autoescape=True, undefined=StrictUndefined)
     thumbnails = cache(_thumbnail)
     pages.filters["inline"] = lambda picture: thumbnails(picture) if isinstance(picture, str) else _inline(picture)
     pages.filters["percent"] = lambda fraction: f"{100 * fraction:.1f}"

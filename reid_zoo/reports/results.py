@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 
 from reid_zoo.files import StrPath
+from reid_zoo.reports.heat import CAPTION, with_heat
+from reid_zoo.reports.page import Row, Tile, write_page
 from reid_zoo.search.gallery import Gallery, Match
-from reid_zoo.search.heat import CAPTION, with_heat
-from reid_zoo.search.page import Row, Tile, write_page
 
 SHOWN_QUERIES = 200
 

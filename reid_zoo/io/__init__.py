@@ -1,0 +1,1 @@
+"""Images, boxes, videos and text files, as people really save them."""
