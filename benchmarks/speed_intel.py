@@ -6,41 +6,18 @@ The peer runs in OpenVINO itself, with OpenCV to decode and resize, in the faste
 Its files must be in $REID_ZOO_DATA/intel/reid/INT8. Each time is the best of several runs.
 """
 
-import os
 import sys
 import time
 from functools import partial
-from pathlib import Path
 
 import cv2
-import numpy as np
+from intel import EMBEDDER, MODES, Embedder0277
 from timing import best_of, row
 
 import reid_zoo
 from reid_zoo.data.benchmarks import Market1501
-from reid_zoo.runtime.engines import _openvino
 
-FILE = Path(os.environ["REID_ZOO_DATA"], "intel/reid/INT8/person-reidentification-retail-0277.xml")
 BOXES = [(200 * n, 50 * n, 200 * n + 90, 50 * n + 220) for n in range(8)]
-
-
-def peer(mode):
-    openvino = _openvino()
-    steps = openvino.preprocess.PrePostProcessor(openvino.Core().read_model(FILE))
-    steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
-    steps.input().model().set_layout(openvino.Layout("NCHW"))
-    options = {"PERFORMANCE_HINT": mode, "ENABLE_CPU_PINNING": False}
-    queue = openvino.AsyncInferQueue(openvino.Core().compile_model(steps.build(), "CPU", options))
-    queue.set_callback(lambda request, rows: rows.append(request.get_output_tensor(0).data.copy()))
-
-    def embed(crops):
-        rows = []
-        for crop in crops:
-            queue.start_async(cv2.resize(cv2.imread(crop) if isinstance(crop, str) else crop, (128, 256))[None], rows)
-        queue.wait_all()
-        return np.concatenate(rows)
-
-    return embed
 
 
 def rested(repeats, work):
@@ -49,11 +26,11 @@ def rested(repeats, work):
 
 
 def main(*names):
-    if not FILE.exists():
-        return print(f"Intel's model is left out, because there is no {FILE}.")
+    if not EMBEDDER.exists():
+        return print(f"Intel's model is left out, because there is no {EMBEDDER}.")
     cv2.setNumThreads(1)
     models = [reid_zoo.load(name, device="cpu") for name in names or ("dinov2-mixed", "mini-mixed")]
-    peers = [peer(mode) for mode in ("LATENCY", "THROUGHPUT")]
+    peers = list(map(Embedder0277, MODES))
     paths = [sample.path for sample in Market1501().test_protocols()[0].gallery[-1000:]]
     frame = cv2.resize(cv2.imread(paths[0]), (1920, 1080))
     cut = [frame[top:bottom, left:right] for left, top, right, bottom in BOXES]

@@ -53,7 +53,7 @@ def film(file: Path, walks: Sequence[Walk], times: Sequence[float], camera: int 
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts, frame.time_base = round(90_000 * times[number - 1]), Fraction(1, 90_000)
             container.mux(stream.encode(frame))
-            lines += [f"{number},-1,{left},{top},{width},{height},1\n" for _, left, top, width, height in rows]
+            lines += [f"{number},-1,{left + 1},{top + 1},{width},{height},1\n" for _, left, top, width, height in rows]
         container.mux(stream.encode())
     file.with_suffix(".txt").write_text("".join(lines))
     return file.with_suffix(".txt")

@@ -9,11 +9,13 @@ import torch
 
 from reid_zoo.data.body import Body
 from reid_zoo.data.rendering import passers_by
+from reid_zoo.deploy.detector import export_detector
 from reid_zoo.deploy.graphs import avoid_opencv_faults, fix_shapes, quantise
 from reid_zoo.deploy.inputs import TARGETS, AnySize, FixedSize, Target
 from reid_zoo.extras import optional
 from reid_zoo.files import StrPath, atomic, refuse_existing
 from reid_zoo.io.images import Images, as_list, read_batch
+from reid_zoo.models.detector.network import Detector
 from reid_zoo.models.pose.network import Pose
 from reid_zoo.networks.reid import NOBODY, ReIDModel
 from reid_zoo.runtime.engines import MIN_COSINE, Engine, require_agreement, to_onnx
@@ -25,7 +27,7 @@ MIN_COSINES = {"float32": MIN_COSINE, "int8": 0.97}
 
 
 def export(
-    model: ReIDModel | Pose,
+    model: ReIDModel | Pose | Detector,
     file: StrPath,
     *,
     camera: str | None = None,
@@ -44,6 +46,10 @@ def export(
     """
     if precision not in MIN_COSINES or target not in (None, *TARGETS):
         raise ValueError(f"precision must be float32 or int8, and target one of {', '.join(TARGETS)} or None.")
+    if isinstance(model, Detector):
+        if (camera, precision, target) != (None, "float32", None):
+            raise ValueError("The detector is exported in float32, and for no camera or tracker.")
+        return export_detector(model, file, check_on, overwrite)
     model = model if camera is None and target is None else model.embedder().for_camera(camera)
     _require_exportable(model)
     model = copy.deepcopy(model)
@@ -96,5 +102,5 @@ def _checked_batches(images: Images | None, size: tuple[int, int] | None) -> lis
 def _traced(network: AnySize | FixedSize, example: torch.Tensor) -> Any:
     if isinstance(network, FixedSize):
         return to_onnx(network, example, {0: "batch"})
-    outputs = Body._fields if isinstance(network.model, Pose) else ()
+    outputs = ["embeddings", *(Body._fields if isinstance(network.model, Pose) else ())]
     return to_onnx(network, example, {0: "batch", 2: "height", 3: "width"}, outputs)

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 import torch
 
-from reid_zoo.io.images import Colour, OneImage, in_rgb, read_image
+from reid_zoo.io.images import Colour, OneImage, as_array
 
 Boxes = torch.Tensor | np.ndarray | Sequence[Sequence[float]]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
@@ -17,9 +17,7 @@ FRACTIONS = 1.5  # boxes with no larger number are not in pixels; a detector's m
 
 def crops_in(frame: OneImage, boxes: Boxes, colour: Colour, form: BoxFormat = "xyxy") -> list[np.ndarray]:
     """RGB views of the frame, clipped to it. A box with no area inside, or with NaN, gives an array with no pixels."""
-    frame = in_rgb(frame, colour)
-    pixels = frame if isinstance(frame, np.ndarray) else np.asarray(read_image(frame))
-    corners = as_corners(boxes, form)
+    pixels, corners = as_array(frame, colour), as_corners(boxes, form)
     inside = np.where(np.isnan(corners).any(axis=1, keepdims=True), 0, corners).clip(0, pixels.shape[1::-1] * 2)
     return [pixels[top:bottom, left:right] for left, top, right, bottom in inside.round().astype(int)]
 

@@ -76,6 +76,12 @@ def in_rgb(image: OneImage, colour: Colour) -> OneImage:
     return image[..., ::-1] if colour == "bgr" else image
 
 
+def as_array(image: OneImage, colour: Colour) -> np.ndarray:
+    """RGB uint8 (H, W, 3). Of an array it is a view."""
+    image = in_rgb(image, colour)
+    return image if isinstance(image, np.ndarray) else np.asarray(read_image(image))
+
+
 def _listed(images: Images) -> list[OneImage]:
     if isinstance(images, str | os.PathLike):
         path = Path(images).expanduser()

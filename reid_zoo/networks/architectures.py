@@ -9,6 +9,7 @@ IMPORT_HINT = "If it is your own, import the file that registers it first; a com
 ARCHITECTURES: dict[str, str | type] = {
     "adapted": "reid_zoo.adaptation.network:Adapted",
     "cvsl": "reid_zoo.models.cvsl.network:CVSL",
+    "detector": "reid_zoo.models.detector.network:Detector",
     "ide": "reid_zoo.models.ide.network:IDE",
     "lomo": "reid_zoo.models.handcrafted.lomo:LOMO",
     "mcm": "reid_zoo.models.handcrafted.mcm:MCM",

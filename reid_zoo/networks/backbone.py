@@ -10,7 +10,7 @@ from torch import nn
 
 from reid_zoo.io.images import Size
 from reid_zoo.networks.architectures import IMPORT_HINT
-from reid_zoo.runtime.routes import route_of
+from reid_zoo.runtime.routes import Routes, route_of
 
 Pooling = Literal["avg", "gem", "max-avg", "token", "token-avg"]
 
@@ -74,12 +74,15 @@ class Backbone(nn.Module):
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         """Normalised pixels (N, 3, H, W) to float32 features (N, dimensions)."""
-        features = route_of(self.network)(pixels).float()
+        features = route_of(self.network, self.network.forward_features)(pixels).float()
         if features.ndim == 4:
             channels = get_channel_dim(getattr(self.network, "output_fmt", "NCHW"))
             features = features.movedim(channels, -1).flatten(1, 2)
         positions = features[:, self.prefix_tokens :]
         return torch.cat([self._pooled(part, features, positions) for part in self.pooling.split("-")], dim=1)
+
+    def compiled(self, mode: str | None) -> Routes:
+        return {self.network: torch.compile(self.network.forward_features, mode=mode)}
 
     @staticmethod
     def _pooled(kind: str, features: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
@@ -117,7 +120,13 @@ class Pyramid(Backbone):
         self.train()
 
     def levels(self, pixels: torch.Tensor) -> list[torch.Tensor]:
-        return list(self.network.forward_intermediates(pixels, indices=PYRAMID_LEVELS, intermediates_only=True))
+        return list(route_of(self, self._levels)(pixels))
+
+    def compiled(self, mode: str | None) -> Routes:
+        return {self: torch.compile(self._levels, mode=mode)}
+
+    def _levels(self, pixels: torch.Tensor) -> Any:
+        return self.network.forward_intermediates(pixels, indices=PYRAMID_LEVELS, intermediates_only=True)
 
     def _create(self, *, pretrained: bool) -> Any:
         network = super()._create(pretrained=pretrained)

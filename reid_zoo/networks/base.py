@@ -1,4 +1,4 @@
-"""What everything in a checkpoint has in common, whether it embeds people or finds their joints."""
+"""What everything in a checkpoint has in common, whether it embeds people, detects them or finds their joints."""
 
 import copy
 import tempfile
@@ -67,7 +67,7 @@ class ZooModel(nn.Module):
 
     def set_precision(self, precision: str | torch.dtype) -> None:
         """As `reid_zoo.load` takes it. "auto" depends on the device, so move the model first."""
-        possible = int8.can_run(self, self.pixel_mean.device)
+        possible = self.runs_in_int8()
         dtype = choose_dtype(precision, auto=torch.int8 if possible and self.int8_by_default else torch.float32)
         if dtype == torch.int8 and not possible:
             raise ValueError(f"int8 needs an x86 CPU and one of the backbones {', '.join(int8.ROUTES)}.")
@@ -86,9 +86,12 @@ class ZooModel(nn.Module):
             if switched:
                 self.train(was_training)
 
+    def runs_in_int8(self) -> bool:
+        return int8.can_run(self, self.pixel_mean.device)
+
     def routes(self) -> Routes:
         """The int8 forms of its backbones, if that is its precision."""
-        return int8.routes(self) if self.precision == torch.int8 and int8.can_run(self, self.pixel_mean.device) else {}
+        return int8.routes(self) if self.precision == torch.int8 and self.runs_in_int8() else {}
 
     def batches(self, crops: Sequence[OneImage], batch_size: int, progress: bool = False) -> Iterator[torch.Tensor]:
         """The crops as `forward` takes them."""

@@ -14,6 +14,7 @@ from reid_zoo.io.images import OneImage, Size, in_batches, opened, read_batch, r
 from reid_zoo.progress import progress_bar
 from reid_zoo.runtime.routes import Routes, routed
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 PIXELS_AT_ONCE = 150_000  # more would leave a core's cache
@@ -49,6 +50,11 @@ def map_by_core(
     shown = progress_bar(groups, len(groups), "Reading crops", show=progress)
     jobs = (_workers(cores, os.getpid()).submit(work, opened(batch)) for batch in shown)
     return (job.result() for job in started_ahead(jobs, 2 * cores))
+
+
+def on_each_core(function: Callable[[S], T], jobs: Sequence[S]) -> Iterator[T]:
+    """Each core takes one job at a time. A lone job gets them all."""
+    return _workers(torch.get_num_threads(), os.getpid()).map(function, jobs) if len(jobs) > 1 else map(function, jobs)
 
 
 @cache

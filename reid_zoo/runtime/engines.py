@@ -146,7 +146,9 @@ def engine_for(file: Path) -> Engine:
         raise ValueError(f"{file} is not an ONNX file, or it is damaged: {error}") from error
 
 
-def to_onnx(network: nn.Module, example: torch.Tensor, free: dict[int, str], outputs: Sequence[str] = ()) -> Any:
+def to_onnx(
+    network: nn.Module, example: torch.Tensor, free: dict[int, str], outputs: Sequence[str] = ("embeddings",)
+) -> Any:
     """torch's `ONNXProgram`, whose input "images" has the `free` axes."""
     optional("onnxscript", "onnx")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -155,7 +157,7 @@ def to_onnx(network: nn.Module, example: torch.Tensor, free: dict[int, str], out
             network,
             (example,),
             input_names=["images"],
-            output_names=["embeddings", *outputs],
+            output_names=list(outputs),
             dynamic_shapes=(free,),
             opset_version=OPSET,
             dynamo=True,

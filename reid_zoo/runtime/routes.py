@@ -1,4 +1,4 @@
-"""Faster stand-ins for a timm network's `forward_features`. They hold for one thread, and never enter the model."""
+"""Faster stand-ins for the way through a backbone. They hold for one thread, and never enter the model."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-Route = Callable[[torch.Tensor], torch.Tensor]
+Route = Callable[[torch.Tensor], Any]
 Routes = Mapping[nn.Module, Route]
 
 _routes: ContextVar[Routes] = ContextVar("routes")
@@ -23,9 +23,9 @@ def routed(routes: Routes) -> Iterator[None]:
         _routes.reset(token)
 
 
-def route_of(network: Any) -> Route:
+def route_of(network: nn.Module, plain: Route) -> Route:
     routes = {} if torch.compiler.is_compiling() else _routes.get({})  # a context variable cannot be traced
-    return routes.get(network, network.forward_features)
+    return routes.get(network, plain)
 
 
 def unfuse_attention(network: nn.Module) -> None:

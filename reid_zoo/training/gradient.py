@@ -16,7 +16,7 @@ from reid_zoo.networks.backbone import Backbone
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.runtime.hardware import compile_mode, memory_format
 from reid_zoo.runtime.int8 import training as int8
-from reid_zoo.runtime.routes import Route, routed, unfuse_attention
+from reid_zoo.runtime.routes import Routes, routed, unfuse_attention
 from reid_zoo.training.module import ZooModule
 from reid_zoo.training.optimization import Optimization
 from reid_zoo.training.ranking import ranking_metric
@@ -49,7 +49,7 @@ class GradientModule(ZooModule):
         self.optimization, self.augmentation, self.pretrained = optimization, augmentation, pretrained
         self.people: int | None = None
         self.origin: list[torch.Tensor] = []
-        self.routes: dict[torch.nn.Module, Route] = {}
+        self.routes: Routes = {}
 
     @property
     def backbone(self) -> Backbone:
@@ -102,7 +102,7 @@ class GradientModule(ZooModule):
         self.to(memory_format=memory_format(self.device))
         if self.optimization.compile and can_compile(self.device):
             mode = compile_mode(self.device, self.trainer.accumulate_grad_batches)
-            self.routes = {self.backbone.network: torch.compile(self.backbone.network.forward_features, mode=mode)}
+            self.routes = self.backbone.compiled(mode)
             if self.device.type == "cpu":
                 unfuse_attention(self.backbone)
             if self.optimization.int8 and int8.is_fast(self.device):

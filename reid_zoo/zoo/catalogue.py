@@ -9,6 +9,7 @@ from reid_zoo.files import StrPath, packaged, user_zoo
 from reid_zoo.storage.layout import HUB_PREFIX, checkpoints_in
 
 DEFAULT_MODEL = "dinov2-mixed"
+DEFAULT_DETECTOR = "detector"
 READY_MADE = ("lomo", "mcm", "sdalf")  # hand-crafted, with no weights of their own
 NAME = re.compile(r"\w[\w.-]*")
 

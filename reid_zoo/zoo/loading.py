@@ -39,7 +39,7 @@ def load(
     precision: str | torch.dtype = "auto",
     pretrained: bool = True,
 ) -> Any:
-    """A `ReIDModel`, ready to embed, or a pose model. Only "hf://" addresses and $REID_ZOO_HUB lead to a download.
+    """A `ReIDModel`, ready to embed; or a pose model or a detector. Only "hf://" and $REID_ZOO_HUB lead to a download.
 
     Args:
         model: A name from `list_models`, a checkpoint folder, a Lightning `.ckpt`, or "hf://org/repo[@revision]".

@@ -9,6 +9,7 @@ from reid_zoo.data.benchmarks.market1501 import Market1501
 from reid_zoo.data.benchmarks.mars import MARS
 from reid_zoo.data.benchmarks.mixed import Mixed
 from reid_zoo.data.benchmarks.msmt17 import MSMT17
+from reid_zoo.data.benchmarks.pictures import Pictures
 from reid_zoo.data.benchmarks.prcc import PRCC
 from reid_zoo.data.benchmarks.prid2011 import PRID2011, PRID2011SingleShot
 from reid_zoo.data.benchmarks.synthetic import Synthetic
@@ -25,7 +26,7 @@ BENCHMARKS: dict[str, type[ReIDDataModule]] = {
         *(LTCC, PRCC, VCClothes, CelebReID),
         *(PRID2011, PRID2011SingleShot, ILIDSVID, MARS, WARD),
         *(Synthetic, PeopleFolders, CameraFolders, LabelTable),
-        *(Unlabelled, Nobody, Mixed),
+        *(Unlabelled, Nobody, Pictures, Mixed),
     )
 }
 

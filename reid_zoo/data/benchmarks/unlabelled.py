@@ -23,6 +23,7 @@ class Unlabelled(ReIDDataModule):
     """
 
     name = "unlabelled"
+    below = "pool"  # in $REID_ZOO_DATA
 
     title: str | None = None
     licence: str = ReIDDataModule.terms
@@ -34,11 +35,11 @@ class Unlabelled(ReIDDataModule):
     @property
     def location(self) -> Path:
         data = os.environ.get("REID_ZOO_DATA")
-        root = self.root or (Path(data, "pool", self.title) if data and self.title else None)
+        root = self.root or (Path(data, self.below, self.title) if data and self.title else None)
         if root is None:
-            raise ValueError(f"The {self.title or self.name} crops need a root, or a title and $REID_ZOO_DATA.")
+            raise ValueError(f"The {self.title or self.name} images need a root, or a title and $REID_ZOO_DATA.")
         if not (location := Path(root).expanduser()).is_dir():
-            raise FileNotFoundError(f"There is no folder of {self.title or self.name} crops at {location}.")
+            raise FileNotFoundError(f"There is no folder of {self.title or self.name} images at {location}.")
         return location
 
     @property

@@ -13,9 +13,12 @@ from reid_zoo.runtime.routes import Routes
 ROUTES = {"resnet50": "resnet:ResNet", "vit_small_patch14_dinov2": "transformer:Transformer"}
 
 
+def is_available(device: torch.device) -> bool:
+    return device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64") and operators_work()
+
+
 def can_run(model: nn.Module, device: torch.device) -> bool:
-    x86 = device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
-    return x86 and bool(_networks(model)) and operators_work()
+    return bool(_networks(model)) and is_available(device)
 
 
 def routes(model: nn.Module) -> Routes:

@@ -28,19 +28,19 @@ class Packed(NamedTuple):
 _packed = WeakTensorKeyDictionary()
 
 
-def packed(layer: nn.Linear | nn.Conv2d, size: tuple[int, ...] = ()) -> Packed:
+def packed(layer: nn.Linear | nn.Conv2d, size: tuple[int, ...] = (), zero: int = 0) -> Packed:
     """Kept until the weight changes, and shared by the models that share it.
 
     A convolution needs the height and width of its input, or oneDNN would rearrange the weights in every call.
-    Without them it is taken for a linear layer on flattened patches.
+    Without them it is taken for a linear layer on flattened patches. `zero` is the byte that stands for 0.
     """
     weight = layer.weight
     # Fused optimisers and writes through `.data` leave the version as it is, so a sample of the values counts too.
     sample = weight.detach().numpy().flat[:: 1 + weight.numel() // 16].tobytes()
-    stamp = weight.data_ptr(), 0 if weight.is_inference() else weight._version, sample, size
+    stamp = weight.data_ptr(), 0 if weight.is_inference() else weight._version, sample, size, zero
     kept: tuple[object, Packed] | None = _packed.get(weight)
     if kept is None or kept[0] != stamp:
-        _packed[weight] = kept = stamp, _pack(layer, size)
+        _packed[weight] = kept = stamp, _pack(layer, size, zero)
     return kept[1]
 
 
@@ -78,13 +78,13 @@ def _ones() -> nn.Conv2d:
     return layer
 
 
-def _pack(layer: nn.Linear | nn.Conv2d, size: tuple[int, ...]) -> Packed:
+def _pack(layer: nn.Linear | nn.Conv2d, size: tuple[int, ...], zero: int = 0) -> Packed:
     integers, scale = quantised_weight(layer.weight)
     scale = scale.flatten()
     if isinstance(layer, nn.Linear) or not size:
         arranged = torch.ops.onednn.qlinear_prepack(integers.flatten(1), None)
     else:
         geometry = layer.stride, layer.padding, layer.dilation, layer.groups, [1, layer.in_channels, *size]
-        arranged = torch.ops.onednn.qconv_prepack(integers.contiguous(), scale, 1.0, 0, *geometry)
+        arranged = torch.ops.onednn.qconv_prepack(integers.contiguous(), scale, 1.0, zero, *geometry)
     sums = integers.flatten(1).sum(dim=1, dtype=torch.int32) * scale
     return Packed(arranged, scale, torch.zeros(len(scale), dtype=torch.int32), sums.numpy())

@@ -1,0 +1,1 @@
+"""A small person detector."""
