@@ -13,7 +13,7 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml $(CONSTRAINTS)
 	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) --editable '.[dev,onnx,video,wandb]'
+	$(INSTALL) --editable '.[cluster,dev,onnx,text,video,wandb]'
 	$(INSTALL) --no-deps openvino # without the package by which it reports to its maker
 	touch $@
 

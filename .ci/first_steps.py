@@ -34,6 +34,11 @@ def track() -> None:
     door, hall = ([visit["person"] for visit in visits if visit["camera"] == name] for name in ("door", "hall"))
     assert len(door) == len(set(door)) == 2, visits
     assert hall == door[::-1], visits
+    Image.fromarray(next(scene([Walk(0, 0, 1, 200, 200)], [0.5]))[0]).save("photo.jpg")
+    (result,) = json.loads(run(re.findall(r"^reid-zoo (search photo\S* found)", README, re.MULTILINE)[0] + " --json"))[
+        "queries"
+    ]
+    assert str(result["matches"][0]["person"]) == door[0], result
     assert "data:image/" in Path("found/index.html").read_text(encoding="utf-8")
 
 
@@ -65,6 +70,7 @@ def extras() -> None:
     session, pixels = optional("onnxruntime", "onnx").InferenceSession("model.onnx"), np.array(crop(0, camera=0))
     (exported,) = session.run(None, {"images": pixels.transpose(2, 0, 1)[None]})
     np.testing.assert_allclose(exported, reid_zoo.load(trained, device="cpu").embed(pixels), atol=0.01)
+    optional("distributed", "cluster"), optional("transformers", "text")
     optional("ai_edge_litert.interpreter", "blazepose")  # its model is a file that the user brings
 
 

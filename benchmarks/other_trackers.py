@@ -2,7 +2,7 @@
 
 python benchmarks/other_trackers.py [MODEL]
 
-Run it in an environment of its own that has those two and `trackers`. All get the default detector's boxes at 5 frames
+Run it in an environment of its own that has those two and `trackers`. All get DETR's boxes at 5 frames
 a second. The appearance threshold follows from the model's own, and nothing was tuned on this sequence.
 """
 
@@ -17,13 +17,15 @@ os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", PIP_NO_INDEX="1", 
 
 import numpy as np
 from boxmot import BotSort
-from tracking import FPS, detected, rows_of
+from tracking import FPS, rows_of
 from tracking_scores import DATA, mot_labels, scores
 from ultralytics.engine.results import Boxes
 from ultralytics.trackers import BOTSORT
 from ultralytics.utils import ROOT, YAML
 
 import reid_zoo
+from reid_zoo.io.footage import open_footage
+from reid_zoo.tracking.detectors import Detecting
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL
 
 SEQUENCE, LEAST_OVERLAP = "MOT16-09", 0.1
@@ -55,7 +57,11 @@ def idf1(update, frames):
 
 def main(name=DEFAULT_MODEL):
     model = reid_zoo.load(name, device="cpu")
-    frames = [(n, frame[..., ::-1].copy(), boxes) for n, _, frame, boxes in detected(DATA / "mot" / SEQUENCE)]
+    footage = open_footage(DATA / "mot" / SEQUENCE)
+    detect = Detecting("facebook/detr-resnet-50").for_camera(footage.stamp())
+    frames = [
+        (f.number, f.pixels[..., ::-1].copy(), detect([f])[0].boxes) for f in footage.frames(footage.sampled(FPS))
+    ]
     distance = round(model.threshold**2 / 2, 2)
     print(f"{name} at {FPS} frames a second; its threshold is a cosine distance of {distance}")
     with tempfile.TemporaryDirectory() as folder:

@@ -13,17 +13,19 @@ if TYPE_CHECKING:
     from reid_zoo.deploy.export import export as export
     from reid_zoo.evaluation.ranking import Scores as Scores
     from reid_zoo.evaluation.ranking import score as score
+    from reid_zoo.io.detections import Detections as Detections
     from reid_zoo.networks.backbone import Backbone as Backbone
     from reid_zoo.networks.reid import ReIDModel as ReIDModel
     from reid_zoo.networks.wrapped import wrap as wrap
     from reid_zoo.search.gallery import Gallery as Gallery
+    from reid_zoo.site.site import Site as Site
+    from reid_zoo.site.site import track as track
+    from reid_zoo.tracking.live import Tracker as Tracker
     from reid_zoo.training.gradient import GradientModule as GradientModule
     from reid_zoo.training.losses import Loss as Loss
     from reid_zoo.training.optimization import Optimization as Optimization
     from reid_zoo.training.ranking import ReIDModule as ReIDModule
     from reid_zoo.training.teachers import Teacher as Teacher
-    from reid_zoo.video.live import Tracker as Tracker
-    from reid_zoo.video.tracking import track as track
     from reid_zoo.zoo.calibration import calibrate as calibrate
     from reid_zoo.zoo.catalogue import list_models as list_models
     from reid_zoo.zoo.evaluation import evaluate as evaluate
@@ -36,6 +38,7 @@ _HOMES = {
     "Augmentation": "data.augment",
     "Backbone": "networks.backbone",
     "Benchmark": "data.benchmarks.base",
+    "Detections": "io.detections",
     "Encoder": "deploy.encoder",
     "Gallery": "search.gallery",
     "GradientModule": "training.gradient",
@@ -46,9 +49,10 @@ _HOMES = {
     "ReIDModule": "training.ranking",
     "Sample": "data.samples",
     "Scores": "evaluation.ranking",
+    "Site": "site.site",
     "Split": "data.samples",
     "Teacher": "training.teachers",
-    "Tracker": "video.live",
+    "Tracker": "tracking.live",
     "calibrate": "zoo.calibration",
     "evaluate": "zoo.evaluation",
     "export": "deploy.export",
@@ -56,7 +60,7 @@ _HOMES = {
     "load": "zoo.loading",
     "register": "zoo.registry",
     "score": "evaluation.ranking",
-    "track": "video.tracking",
+    "track": "site.site",
     "wrap": "networks.wrapped",
 }
 __all__ = list(_HOMES)

@@ -12,7 +12,7 @@ from reid_zoo.data.rendering import WIDTH
 from reid_zoo.data.scene import SIZE, Walk, film
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.reports.page import is_page
-from reid_zoo.reports.results import write_results
+from reid_zoo.reports.results import query_tile, write_results
 
 PAGE, TRACKS_PAGE = "demo.html", "demo-tracks.html"
 CAMERAS, WALKERS, SECONDS, RATE = ("door", "hall", "yard"), 6, 36, 5
@@ -45,12 +45,11 @@ def search(model: ReIDModel) -> None:
         print(f"  person {query.person} -> {' '.join(marks)}")
     right = sum(matches[0].name == query.person for query, matches in zip(queries, results, strict=True))
     print(f"\n* is the right person. Over all queries, rank-1 is {right / len(queries):.0%}.")
-    write_results(PAGE, gallery, paths, results, overwrite=True)
+    write_results(PAGE, gallery, list(map(query_tile, paths)), results, overwrite=True)
     print(f"Open {PAGE} to see the ranked crops.")
 
 
 def track(model: ReIDModel) -> None:
-    """The boxes are the renderer's own, so that nothing is downloaded."""
     rng = np.random.default_rng(0)
     walks: dict[str, list[Walk]] = {camera: [] for camera in CAMERAS}
     for person in range(WALKERS):
@@ -61,8 +60,9 @@ def track(model: ReIDModel) -> None:
             start += rng.uniform(6, 8)
     with tempfile.TemporaryDirectory() as folder:
         videos, times = [Path(folder, f"{camera}.mp4") for camera in CAMERAS], np.arange(SECONDS * RATE) / RATE
-        boxes = [film(video, walks[video.stem], times.tolist(), number) for number, video in enumerate(videos)]
-        found = reid_zoo.track(videos, boxes, model, progress=True)
+        for number, video in enumerate(videos):
+            film(video, walks[video.stem], times.tolist(), number)
+        found = reid_zoo.track(videos, model=model, progress=True)
     print(f"\nIn three rendered videos of {WALKERS} people and {sum(map(len, walks.values()))} walks, it finds:\n")
     for person, visits in groupby(found.visits, lambda visit: visit.person):
         route = (f"{v.camera} {v.start:.0f}-{v.end:.0f} s" for v in sorted(visits, key=lambda visit: visit.start))

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from footage import quick_model
 from PIL import Image
 
 from reid_zoo.cli.main import main
@@ -39,6 +40,11 @@ def _isolated(tmp_path, cache, monkeypatch):
 @pytest.fixture
 def model():
     return IDE("test_resnet.r160_in1k", (64, 32)).eval()
+
+
+@pytest.fixture
+def quick():
+    return quick_model()
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ import reid_zoo
 from reid_zoo.adaptation.norms import read_statistics
 from reid_zoo.adaptation.pairing import likely_pairs
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
-from reid_zoo.matching.groups import Groups, link
+from reid_zoo.matching.groups import Groups, cluster
 from reid_zoo.models.ide.network import IDE
 
 CASTS = {"door": (1, 0.6, 0.4), "hall": (0.4, 0.6, 1)}
@@ -272,11 +272,11 @@ def test_linking_equals_average_linkage_and_respects_conflicts(seed):
     wanted = AgglomerativeClustering(None, metric="cosine", linkage="average", distance_threshold=0.45).fit_predict(
         means
     )
-    assert adjusted_rand_score(link(means, 0.55), wanted) > 0.98
+    assert adjusted_rand_score(cluster(means, 0.55), wanted) > 0.98
     times = torch.randint(60, (300,)).tolist()
     groups = Groups(means.clone(), [(a, b) for a in range(300) for b in range(a) if times[a] == times[b]])
     groups.link(list(range(300)), 0.55)
     people = torch.from_numpy(groups.owner)
     assert len(set(zip(people.tolist(), times, strict=True))) == 300
     assert len(people.unique()) < 100
-    assert len(link(means[:0], 0.5)) == 0
+    assert len(cluster(means[:0], 0.5)) == 0

@@ -43,7 +43,7 @@ def files():
         frame.paste(Image.open(samples[6 * number].path), (64 * number, 0))
     frame.save("frame.jpg")
     for camera, name in enumerate(("door", "hall")):
-        film(Path(f"{name}.mp4"), [Walk(0, 0, 3)], [n / 5 for n in range(5)], camera)
+        film(Path(f"{name}.mp4"), [Walk(0, 0, 2, 50, 200)], [n / 5 for n in range(10)], camera)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +54,12 @@ def test_the_python_examples_run(page, files):
     for code in blocks(page, "python"):
         exec(compile(code, str(page), "exec"), names)
     assert len(names) > 2
+
+
+def test_the_commands_for_sites_run(cli, files):
+    commands = "".join(blocks(ROOT / "docs/sites.md", "sh")).splitlines()
+    said = [cli(*shlex.split(command, comments=True)[1:]).out for command in commands]
+    assert ("door 2027-01-04 08:00:00" in said[2], reid_zoo.Site("found").people) == (True, [])
 
 
 def test_the_four_extensions_run_from_another_folder(cli, files, python, monkeypatch):

@@ -21,8 +21,8 @@ from reid_zoo.data.cache import decoded
 from reid_zoo.demo import main as demo
 from reid_zoo.files import atomic, refuse_existing, scratch
 from reid_zoo.files.manifest import MANIFEST
+from reid_zoo.site.folder import result_folder
 from reid_zoo.storage import checkpoint
-from reid_zoo.video.folder import result_folder
 
 pytestmark = [
     pytest.mark.skipif(os.name != "posix", reason="These tests use modes, links and forks."),

@@ -216,14 +216,14 @@ def test_the_metric_for_mars_takes_no_features_that_saw_its_test_people():
         reid_zoo.load("ide-gmm-xqda-mars", pretrained=False)
 
 
-@pytest.mark.parametrize("name", sorted(recipes().keys() - {"ide-gmm-xqda-mars"}))
+@pytest.mark.parametrize("name", sorted(recipes().keys() - {"ide-gmm-xqda-mars", "detector"}))
 def test_every_recipe_builds_offline(name, picture):
     model = reid_zoo.load(name, pretrained=False)
     assert 0 < model.embed(picture()).norm() < torch.inf
     assert model.threshold is None
 
 
-@pytest.mark.parametrize("name", sorted({*SHIPPED} - {"pose", *METRICS}))
+@pytest.mark.parametrize("name", sorted({*SHIPPED} - {"pose", "detector", *METRICS}))
 def test_shipped_models_tell_people_apart(name):
     model = reid_zoo.load() if name == DEFAULT_MODEL else reid_zoo.load(name)
     assert (model.record.name, name.endswith(f"-{model.record.data_name}")) == (name, True)
@@ -264,10 +264,23 @@ def test_shipped_models_were_trained_by_their_recipes(name):
             return all(within(*pair) for pair in zip(stated, recorded, strict=True))
         return stated == recorded or str(recorded).endswith(f".{stated}")  # a class is recorded by its whole path
 
-    recipe = yaml.safe_load(recipes()[name].read_text())
+    def included(part, folder):
+        """With the files that it names in the place of their names, and lists within lists of sets joined."""
+        if isinstance(part, str) and part.endswith(".yaml"):
+            return included(yaml.safe_load((folder / part).read_text()), (folder / part).parent)
+        if isinstance(part, dict):
+            return {key: included(value, folder) for key, value in part.items()}
+        return [included(one, folder) for one in part] if isinstance(part, list) else part
+
+    def flat(data):
+        if "sets" not in data:
+            return data
+        return data | {"sets": [one for own in data["sets"] for one in own["init_args"].get("sets", [own])]}
+
+    recipe = included(yaml.safe_load(recipes()[name].read_text()), recipes()[name].parent)
     stated = {"model": recipe["model"]["init_args"], "data": recipe["data"]["init_args"], "trainer": recipe["trainer"]}
     recorded = reid_zoo.load(name).record.training["recipe"]
-    assert within(stated, recorded)
+    assert within(stated | {"data": flat(stated["data"])}, recorded | {"data": flat(recorded["data"])})
     assert all(stated["model"].get(part) == recorded["model"].get(part) for part in ("start_from", "teacher"))
 
 

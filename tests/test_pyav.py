@@ -7,15 +7,14 @@ import numpy as np
 import pytest
 
 from reid_zoo.data.scene import SIZE, Walk, film
-from reid_zoo.video.pictures import write_annotated
-from reid_zoo.video.reading import open_footage
+from reid_zoo.io.footage import open_footage
+from reid_zoo.reports.annotating import write_annotated
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def shapes(file):
-    footage = open_footage(file)
-    return [frame.shape for _, frame in footage.frames(range(1, len(footage.times) + 1))]
+    return [frame.pixels.shape for frame in open_footage(file).frames()]
 
 
 def test_videos_are_written_and_read_without_deprecated_calls():

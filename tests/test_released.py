@@ -1,4 +1,4 @@
-"""Files that version 0.1.0 wrote, and embeddings that each shipped model gave when it was released."""
+"""Files that released versions wrote, and embeddings that each shipped model gave when it was released."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ import torch
 
 import reid_zoo
 from reid_zoo.data.keypoints import read_keypoints
+from reid_zoo.data.scene import Walk, scene
 
 RELEASED = Path(__file__).with_name("released")
 CROPS = [str(RELEASED / f"{number}.png") for number in range(3)]  # rendered people
@@ -22,7 +23,7 @@ def assert_as_stored(embeddings, name):
     torch.testing.assert_close(embeddings @ waves, torch.tensor(STORED[name]), atol=tolerance, rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", reid_zoo.list_models(pretrained=True))
+@pytest.mark.parametrize("name", sorted({*reid_zoo.list_models(pretrained=True)} - {"detector"}))
 def test_shipped_models_embed_as_they_did(name):
     assert_as_stored(reid_zoo.load(name, precision="float32", device="cpu").embed(CROPS), name)
 
@@ -40,6 +41,15 @@ def test_galleries_open(file, model):
     gallery = reid_zoo.Gallery.load(RELEASED / file, model and reid_zoo.load(RELEASED / model))
     assert gallery.names == ["ada", "zoë", "track"]
     assert reid_zoo.Gallery.load(gallery.save("again"), gallery.model).identify(CROPS) == gallery.names
+
+
+def test_saved_trackers_open():
+    tracker, times = reid_zoo.Tracker.load(RELEASED / "mini.tracker"), [n / 5 for n in range(4)]
+    assert (tracker.model.title, tracker.forget_after, len(tracker)) == ("mini-mixed", 600, 2)
+    walks = [Walk(1, 0, 3, 400, 300), Walk(0, 0, 3, 0, 50), Walk(4, 0, 3, 200, 200)]
+    for time, (frame, rows) in zip(times, scene(walks, times), strict=True):
+        numbers = tracker.update(frame, rows[:, 1:], time=time, color="rgb", format="xywh")
+    assert numbers == [2, 1, 3]
 
 
 def test_keypoint_files_open():

@@ -157,9 +157,9 @@ def test_every_recipe_takes_a_step(cli, name, people_folder):
     options += ["--trainer.enable_checkpointing", "false"]
     recipe = yaml.safe_load(recipes()[name].read_text())["model"]["init_args"]
     options += ["--model.optimization.compile", "false"]
-    if recipe.get("teacher") == "intel-0277":
+    if outside := "intel-0277" in str(recipe.get("teacher")):
         options += ["--model.teacher", "pose"]
-    if recipe.get("teacher") == "intel-0277" and "marks_nobody" in recipe:
+    if outside and "marks_nobody" in recipe:
         options += ["--model.marks_nobody", "false"]
     if "stage1" in recipe.get("start_from", ""):  # which does not ship
         options += ["--model.start_from", "dinov2-mixed"]
@@ -171,7 +171,10 @@ def test_every_recipe_takes_a_step(cli, name, people_folder):
     cli("fit", "--config", name, *options, "--model.pretrained", "false", "--trainer.max_steps", 1)
     (config,) = Path("runs").glob("*/*/model/config.json")
     method = yaml.safe_load(recipes()[name].read_text())["method"]
-    assert (json.loads(config.read_text())["name"].rpartition("-")[0], name.startswith(method)) == (method, True)
+    assert (
+        json.loads(config.read_text())["name"].partition("-folder")[0].partition("-table")[0],
+        name.startswith(method),
+    ) == (method, True)
 
 
 def test_fine_tuning_keeps_the_whole_history(cli, tiny, people_folder):

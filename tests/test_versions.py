@@ -30,7 +30,9 @@ def unmet(wanted, versions):
 
 def test_the_constraints_are_names_and_versions_that_cover_what_make_installs():
     versions = pinned((ROOT / "constraints.txt").read_text())
-    assert unmet(requirements("dev", "onnx", "video", "wandb"), versions) == [], "Run `make constraints`."
+    assert unmet(requirements("cluster", "dev", "onnx", "text", "video", "wandb"), versions) == [], (
+        "Run `make constraints`."
+    )
     assert "openvino" in versions
 
 

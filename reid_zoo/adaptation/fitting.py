@@ -1,34 +1,29 @@
 """Learning a site's corrections from its unlabelled crops. Evidence is counted in people, never in crops."""
 
 import copy
-import math
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.adaptation.correction import (
-    MIN_PEOPLE,
-    camera_means,
-    camera_nuisance,
-    can_correct,
-    pair_nuisance,
-    played_down,
-    trust_in,
-)
+from reid_zoo.adaptation.correction import camera_nuisance, pair_nuisance, played_down
 from reid_zoo.adaptation.network import Adapted, damped
 from reid_zoo.adaptation.norms import batch_norms, fit_norms, read_statistics, write_statistics
 from reid_zoo.adaptation.pairing import likely_pairs
-from reid_zoo.adaptation.site import site_samples
+from reid_zoo.adaptation.site import crops_of
 from reid_zoo.data.samples import Sample, numbered, tracks_of
 from reid_zoo.evaluation.calibration import MAX_CROPS, calibrated, typical_distance
 from reid_zoo.evaluation.distances import cosine_of
 from reid_zoo.files import StrPath
-from reid_zoo.matching.groups import link
+from reid_zoo.matching.cameras import MIN_PEOPLE, camera_means, can_correct, trust_in
+from reid_zoo.matching.groups import cluster
+from reid_zoo.matching.rule import Rule
 from reid_zoo.metric_learning.linear import group_labels, group_means, group_members
 from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.storage import site_file
 from reid_zoo.storage.record import Record
 
 NORM_PIXELS = 2_400_000  # of the crops that batch norm is fitted to: about 300 of 128 x 64
@@ -39,15 +34,20 @@ ONE_PERSON = 0.7  # if each folder's commonest person has this share of all trac
 
 
 def adapt(model: ReIDModel, folder: StrPath, *, skip_unreadable: bool = False, progress: bool = False) -> Adapted:
-    source = model.base if isinstance(model, Adapted) else model
-    if not source.adaptable:
+    if not model.adaptable:
         raise ValueError(f"adapt is for deep models, not for descriptors and learnt metrics such as {model.title}.")
-    base = copy.deepcopy(source)
+    with crops_of(folder, skip_unreadable) as samples:
+        return _adapted(model, samples, folder, progress)
+
+
+def _adapted(model: ReIDModel, samples: Sequence[Sample], folder: StrPath, progress: bool) -> Adapted:
+    base = copy.deepcopy(model.base if isinstance(model, Adapted) else model)
     base.precision = model.precision
     base.threshold, calibration = model.record.calibration.get("unadapted", (model.threshold, model.record.calibration))
     base.record = Record(calibration=calibration)
-    site = Site(base, site_samples(folder, skip_unreadable), progress)
-    site.refuse_folders_of_people(folder)
+    site = Site(base, samples, progress)
+    if not site_file.is_site(Path(folder).expanduser()):
+        site.refuse_folders_of_people(folder)
 
     statistics = read_statistics(base).repeat(len(site.names), 1)
     centre, centres = torch.zeros(base.dimensions), torch.zeros(len(site.names), base.dimensions)
@@ -95,7 +95,7 @@ class Site:
         self.sighted_by = group_labels(seen_by, self.sightings)
         self.headcounts = self.sighted_by.bincount(minlength=len(self.names))
         # Two crops are surely of strangers if not even this looser cut joins them.
-        self.people = link(self.by_sighting(self.embeddings), cosine_of(loose))[self.sightings[self.tracks]]
+        self.people = cluster(self.by_sighting(self.embeddings), cosine_of(loose))[self.sightings[self.tracks]]
 
     def by_sighting(self, embeddings: torch.Tensor) -> torch.Tensor:
         """The mean of each sighting's tracks' means."""
@@ -178,14 +178,13 @@ def _move_threshold(model: Adapted, site: Site, by_camera: torch.Tensor, by_site
 
 def _sightings(tracks: torch.Tensor, loose: float, calibration: Mapping[str, Any]) -> torch.Tensor:
     """A person's number for each of one camera's tracks."""
-    slope, scale = calibration.get("slope", 0), 1.0
+    scale = 1.0
     # A strong cast draws strangers together. But if most pairs pass for one person, they may well be.
     if (median := float(F.pdist(F.normalize(tracks)).median())) > loose and len(tracks) >= MIN_PEOPLE:
         scale = min(1, median / (calibration.get("typical") or median))
-    people = link(tracks, cosine_of(scale * (loose - slope)))
-    # As in a gallery, the more people there are, the closer the nearest look-alike comes.
-    decades = math.log10(len(people.unique()))
-    return link(tracks, cosine_of(scale * (loose - slope * decades))) if decades > 1 else people
+    rule = Rule(scale * loose, scale * calibration.get("slope", 0))
+    people = cluster(tracks, rule.cosine(names=MIN_PEOPLE))
+    return cluster(tracks, rule.cosine(names=crowd)) if (crowd := len(people.unique())) > MIN_PEOPLE else people
 
 
 def _median_within(means: torch.Tensor, cameras: torch.Tensor) -> float:

@@ -9,7 +9,7 @@ from itertools import combinations
 
 import torch
 
-from reid_zoo.adaptation.correction import MIN_PEOPLE
+from reid_zoo.matching.cameras import MIN_PEOPLE
 from reid_zoo.metric_learning.linear import group_members
 
 STRANGERS_LEAD = 1.2  # of mutual neighbours, on average: to be mutual favours a wide gap

@@ -1,10 +1,15 @@
 """A folder of unlabelled crops, by camera."""
 
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from reid_zoo.data.samples import Sample, grouped, shuffled, tracks_of
 from reid_zoo.files import StrPath
 from reid_zoo.io.images import find_images, find_unreadable
+from reid_zoo.storage import site_file
 
 MAX_CROPS, MIN_CROPS_A_CAMERA, FRAMES_A_TRACK = 6000, 200, 12
 MAX_CAMERAS = 200
@@ -30,6 +35,23 @@ def site_samples(folder: StrPath, skip_unreadable: bool) -> list[Sample]:
     if len(unreadable) == len(samples):
         raise ValueError(f"None of the images in {root} can be read.")
     return [sample for sample in samples if sample.path not in unreadable]
+
+
+@contextmanager
+def crops_of(folder: StrPath, skip_unreadable: bool) -> Iterator[list[Sample]]:
+    """As `site_samples`. Of a folder that `track` wrote, they are its thumbnails, which are files for the while."""
+    if not site_file.is_site(root := Path(folder).expanduser()):
+        yield site_samples(folder, skip_unreadable)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        cameras = defaultdict(list)
+        for number, (camera, tracklet, jpeg) in enumerate(site_file.latest_thumbnails(root, MAX_CROPS // 2)):
+            Path(path := f"{scratch}/{number}.jpg").write_bytes(jpeg)
+            cameras[camera].append(Sample(path, "", camera, track=str(tracklet)))
+        if not 0 < len(cameras) <= MAX_CAMERAS:
+            raise ValueError(f"{root} has people in {len(cameras)} cameras; from 1 to {MAX_CAMERAS} can be adapted to.")
+        room = max(MIN_CROPS_A_CAMERA, MAX_CROPS // len(cameras))
+        yield [sample for seen in cameras.values() for sample in _thinned(seen, room)]
 
 
 def _thinned(samples: list[Sample], room: int) -> list[Sample]:

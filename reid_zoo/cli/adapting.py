@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from reid_zoo.adaptation.correction import MIN_PEOPLE
 from reid_zoo.cli.arguments import stem_for
+from reid_zoo.matching.cameras import MIN_PEOPLE
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.storage.checkpoint import require_free_folder
 from reid_zoo.zoo.loading import load_reid

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reid_zoo.files import StrPath, refuse_existing
 from reid_zoo.io.images import as_list, find_unreadable
@@ -13,6 +14,9 @@ from reid_zoo.search import gallery_file
 from reid_zoo.search.gallery import Gallery, require_built_with
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL
 from reid_zoo.zoo.loading import load_reid
+
+if TYPE_CHECKING:
+    from reid_zoo.site.site import Site
 
 
 def require_free(output: str, suffix: str, overwrite: bool) -> None:
@@ -59,6 +63,16 @@ def model_and_gallery(
     saved = gallery_file.read(file := Path(gallery).expanduser())
     require_built_with(network, saved, file, f"reid_zoo.load({model!r})")
     return network, Gallery.of(saved, network)
+
+
+def site_at(folder: StrPath | None, model: str | ReIDModel | None, device: str | None, precision: str) -> "Site":
+    """One that exists finds its own model, unless one is named."""
+    from reid_zoo.site.site import Site
+
+    site = Site(folder, load_reid(model, device=device, precision=precision) if isinstance(model, str) else model)
+    if model is None:
+        site.model.to(choose_device(device)).set_precision(precision)
+    return site
 
 
 def image_paths(sources: list[str], skip_unreadable: bool) -> list[str]:

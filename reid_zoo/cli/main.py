@@ -15,6 +15,7 @@ from reid_zoo.cli.parser import TRAINING, parser
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     logging.getLogger("reid_zoo").handlers = [logging.StreamHandler()]
+    logging.getLogger("reid_zoo").setLevel(logging.INFO)
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages: torch spends less time in page faults
     gc.set_threshold(100_000)  # importing torch makes a million objects that all stay, and Python would comb them often
     atexit.register(gc.freeze)

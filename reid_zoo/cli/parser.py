@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any, NoReturn
 
 import reid_zoo
-from reid_zoo.zoo.catalogue import DEFAULT_MODEL
+from reid_zoo.zoo.catalogue import DEFAULT_DETECTOR, DEFAULT_MODEL
 
 TRAINING = {
     "fit": "Train a recipe, and leave a checkpoint folder in the run's folder.",
@@ -62,23 +62,62 @@ def parser() -> ArgumentParser:
 
 def _tracking(command: NewCommand) -> None:
     track = command("track", "tracking", "Follow people through videos and across cameras.")
-    track.add_argument("videos", nargs="+", metavar="VIDEO", help="files or folders of frames, one a camera")
+    track.add_argument("videos", nargs="+", metavar="[CAMERA=]VIDEO", help="files or folders of frames")
     _add_output(track, "tracks", "a folder")
+    track.add_argument("--append", action="store_true", help="add them to the site in that folder")
+    track.add_argument("--start", nargs="+", metavar="TIME", help="such as 2027-01-04T08:00; one for all, or one each")
     track.add_argument("--detections", nargs="+", metavar="FILE", help="your own boxes, a MOTChallenge file a video")
-    track.add_argument("--detector", metavar="HUB_ID", help="or a folder (default: facebook/detr-resnet-50)")
-    track.add_argument("--fps", type=float, default=5, help="frames a second to look at (default: %(default)s)")
     track.add_argument("--frame-rate", type=float, help="of folders of frames (default: their seqinfo.ini's, or 25)")
     track.add_argument("--gallery", metavar="FILE", help="a saved gallery, whose names people may get")
-    track.add_argument("--save-crops", action="store_true", help="also write crops, as `adapt` takes them")
+    track.add_argument("--save-crops", action="store_true", help="also write up to 12 crops of each tracklet")
     track.add_argument("--save-videos", action="store_true", help="also write each video with its boxes drawn in")
-    track.add_argument("-m", "--model", help=f"{MODEL} (default: the gallery's, or {DEFAULT_MODEL})")
-    _add_device(track)
+    track.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers take a video each")
+
+    watch = command("watch", "tracking", "Follow live streams into a site, and print each arrival as JSON.")
+    watch.add_argument("sources", nargs="+", metavar="[CAMERA=]SOURCE", help="rtsp://, http:// or a webcam's number")
+    watch.add_argument("-o", "--output", required=True, help="a site's folder, or a new one")
+    watch.add_argument("--keep-days", type=float, metavar="N", help="forget whatever is older")
+
+    for follows in (track, watch):
+        follows.add_argument("--detector", help=f"of the zoo or the Hub (default: {DEFAULT_DETECTOR})")
+        follows.add_argument("--min-score", type=float, metavar="S", help="of a box (default: by the detector or file)")
+        follows.add_argument("--fps", type=float, default=5, help="frames a second to look at (default: %(default)s)")
+        follows.add_argument("-m", "--model", help=f"{MODEL} (default: the site's or gallery's, or {DEFAULT_MODEL})")
+        _add_device(follows)
+
+    people = command("people", "people", "List, correct, forget or export the people of a site.")
+    people.add_argument("folder", metavar="FOLDER", help="as `track` or `watch` wrote it")
+    _add_json(people)
+    actions = people.add_subparsers(title="actions", dest="action", metavar="ACTION")
+
+    def action(name: str, summary: str, *numbers: str) -> ArgumentParser:
+        added = actions.add_parser(name, help=summary, description=summary)
+        for number in numbers:
+            added.add_argument(number, type=int, metavar="PERSON")
+        return added
+
+    action("merge", "Two numbers are one person, who keeps the older.", "first", "second")
+    split = action("split", "Some of a person's tracklets show somebody else.", "person")
+    split.add_argument("tracklets", type=int, nargs="+", metavar="TRACKLET")
+    action("name", "Give a person a name; an empty one takes it away.", "person").add_argument("name", metavar="NAME")
+    ignore = action("ignore", "Leave out a poster or a dummy, now and from now on.", "person")
+    ignore.add_argument("--undo", dest="ignored", action="store_false", help="take them in again")
+    forget = action("forget", "Erase a person, or everything before a time.")
+    forget.add_argument("person", type=int, nargs="?", metavar="PERSON")
+    forget.add_argument("--before", metavar="TIME", help="such as 2027-01-01")
+    export = action("export", "Write crops and their label table, for `fit` and `evaluate`.")
+    export.add_argument("destination", metavar="DEST", help="a folder")
+    _add_overwrite(export)
+    action("rebuild", "Move the site to another model.").add_argument("model", metavar="MODEL", help=MODEL)
+    write = action("write", "Write the text files and the page again.")
+    write.add_argument("--save-crops", dest="crops", action="store_true", help="and the crops that are missing")
+    write.add_argument("--save-videos", dest="videos", action="store_true", help="and the videos that are missing")
 
 
 def _matching(command: NewCommand) -> None:
-    search = command("search", "searching", "Rank a gallery for some crops, and write the result as a page.")
-    search.add_argument("query", metavar="QUERY", help="an image, or a folder of them")
-    search.add_argument("gallery", metavar="GALLERY", help="a folder of crops, or a saved gallery")
+    search = command("search", "searching", "Find people among crops, in a site or in a video, and write a page.")
+    search.add_argument("query", metavar="QUERY", help="a crop, a photo or a folder of them; or a person's number")
+    search.add_argument("gallery", metavar="WHERE", help="a folder of crops, a saved gallery, a site or a video")
     search.add_argument("-k", "--top", type=int, default=10, help="results a query (default: %(default)s)")
     search.add_argument("--track", action="store_true", help="the query's images are the frames of one track")
     search.add_argument("--save-gallery", metavar="FILE", help="keep the gallery's embeddings for later searches")
@@ -97,7 +136,7 @@ def _matching(command: NewCommand) -> None:
     _add_json(compare)
 
     adapt = command("adapt", "adapting", "Fit a model to your cameras, without labels.")
-    adapt.add_argument("folder", metavar="FOLDER", help="<camera>/<crops> or <camera>/<track>/<frames>")
+    adapt.add_argument("folder", metavar="FOLDER", help="a site, or <camera>/[<track>/]<crops>")
     _add_output(adapt, None, "a checkpoint folder (default: <name>-adapted)")
 
     calibrate = command("calibrate", "adapting", "Set a model's threshold from labelled people.")

@@ -5,14 +5,17 @@ import os
 import sys
 from pathlib import Path
 
-from reid_zoo.cli.arguments import crops_and_cameras, image_paths, model_and_gallery, require_free
+from reid_zoo.cli.arguments import crops_and_cameras, image_paths, model_and_gallery, require_free, site_at
 from reid_zoo.cli.tables import print_table
 from reid_zoo.data.cameras import cameras_below, seem_cameras
 from reid_zoo.io.images import EXTENSIONS
+from reid_zoo.io.videos import is_video
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.progress import progress_bar
-from reid_zoo.reports.results import write_results
+from reid_zoo.reports.results import query_tile, write_results
 from reid_zoo.search.gallery import UNKNOWN, Gallery, Match
+from reid_zoo.storage import site_file
+from reid_zoo.tracking.photos import Sought, people_in_pictures
 
 
 def search(
@@ -40,18 +43,36 @@ def search(
     if top < 1:
         raise ValueError(f"--top must be at least 1, not {top}.")
     source = Path(gallery).expanduser()
+    if site_file.is_site(source) or is_video(source):
+        if track or heat_maps or save_gallery:
+            raise ValueError(
+                "--track, --heat-maps and --save-gallery are for crops and galleries, not sites and videos."
+            )
+        from reid_zoo.cli.site_search import search_site
+
+        site = site_at(source if source.is_dir() else None, model, device, precision)
+        queries = query if query.isdecimal() and not os.path.exists(query) else image_paths([query], skip_unreadable)
+        return search_site(site, source, queries, top, camera, false_accepts, output, overwrite, as_json)
+    if (source / "visits.csv").is_file():
+        raise ValueError(
+            f"{source} is a result of an earlier version, with no store to search. Track its videos again."
+        )
     saved = source.is_file() and source.suffix.lower() not in EXTENSIONS
     network, known = model_and_gallery(model, source if saved else None, device, precision)
     paths, cameras = crops_and_cameras([query], camera, network, skip_unreadable)
     known = _gallery(source, network, skip_unreadable) if known is None else known
     if save_gallery:
         known.save(save_gallery, overwrite=overwrite)
-    results = known.search(paths, top, camera=cameras, track=track, false_accepts=false_accepts, progress=True)
+    sought = [Sought(path, path) for path in paths] if track else people_in_pictures(paths, network.pixel_mean.device)
+    seen_by = dict(zip(paths, cameras, strict=True))
+    images, cameras = [one.image for one in sought], [seen_by[str(one.picture)] for one in sought]
+    results = known.search(images, top, camera=cameras, track=track, false_accepts=false_accepts, progress=True)
     shown = slice(len(paths) // 2, len(paths) // 2 + 1) if track else slice(None)
-    queries = paths[shown]
-    write_results(output, known, queries, results, cameras=cameras[shown], heat_maps=heat_maps, overwrite=overwrite)
+    sought, queries = sought[shown], [str(one.picture) for one in sought[shown]]
+    tiles = [query_tile(one.image, one.picture, own) for one, own in zip(sought, cameras[shown], strict=True)]
+    write_results(output, known, tiles, results, heat_maps=heat_maps, overwrite=overwrite)
     if as_json:
-        found = [{"query": q, "matches": [m._asdict() for m in ms]} for q, ms in zip(queries, results, strict=True)]
+        found = [one.about() | {"matches": [m._asdict() for m in ms]} for one, ms in zip(sought, results, strict=True)]
         print(json.dumps({"queries": found}, indent=2))
     else:
         rows = [

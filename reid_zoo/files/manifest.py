@@ -1,6 +1,7 @@
 """The list, kept in a folder, of the files that we wrote there. No other file is ever replaced."""
 
 import json
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from reid_zoo.files.formats import checksum, require_format
@@ -10,8 +11,10 @@ MANIFEST = ".reid_zoo.json"
 FORMAT_VERSION = 1
 
 
-def write_manifest(draft: Path) -> None:
-    files = {file.relative_to(draft).as_posix(): checksum(file) for file in sorted(draft.rglob("*")) if file.is_file()}
+def write_manifest(draft: Path, staying: Mapping[str, str] = {}, besides: Collection[str] = ()) -> None:
+    """Of the draft's files `besides` some, and of those that are `staying` in the folder, with their checksums."""
+    found = {file.relative_to(draft).as_posix(): file for file in sorted(draft.rglob("*")) if file.is_file()}
+    files = {**staying, **{name: checksum(file) for name, file in found.items() if name not in besides}}
     manifest = {"format_version": FORMAT_VERSION, "files": files}
     (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
 
@@ -19,6 +22,11 @@ def write_manifest(draft: Path) -> None:
 def is_plain_file(folder: Path, name: str) -> bool:
     """Whether it is a file that really lies in this resolved folder."""
     return (folder / name).is_file() and is_inside(folder, name)
+
+
+def recorded_files(folder: Path) -> dict[str, str]:
+    """With the checksums that they had when we wrote them."""
+    return _read(folder / MANIFEST) if is_plain_file(folder, MANIFEST) else {}
 
 
 def unchanged_files(folder: Path) -> list[str]:

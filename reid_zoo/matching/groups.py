@@ -1,4 +1,4 @@
-"""Grouping tracks into people."""
+"""Average-linkage clustering with cannot-link pairs, in memory that grows only linearly."""
 
 import heapq
 from collections.abc import Iterable
@@ -12,33 +12,33 @@ NEIGHBOURS = 12
 BLOCK_ELEMENTS = 2**23
 
 
-def link(means: torch.Tensor, cut: float) -> torch.Tensor:
-    """A person's number (N,) for each track, as `Groups.link` finds them."""
+def cluster(means: torch.Tensor, cut: float) -> torch.Tensor:
+    """A person's number (N,) for each tracklet, as `Groups.link` finds them."""
     groups = Groups(means.clone())
     groups.link(list(groups.members), cut)
     return torch.tensor(numbered(groups.owner.tolist()), dtype=torch.long)
 
 
 class Groups:
-    """Tracks that are taken for one person. Each group goes by the number of one of its tracks.
+    """Tracks that are taken for one person. Each group goes by the number of one of its tracklets.
 
     Args:
-        means: Of each track's embeddings (N, D). The product of two is the mean cosine between their crops. They are
+        means: Of each tracklet's embeddings (N, D). The product of two is the mean cosine between their crops. They are
             changed in place.
-        apart: Pairs of tracks that are never one person.
-        weights: How much each track counts within its group.
+        cannot_link: Pairs of tracklets that are never one person.
+        weights: How much each tracklet counts within its group.
     """
 
     def __init__(
-        self, means: torch.Tensor, apart: Iterable[tuple[int, int]] = (), weights: torch.Tensor | None = None
+        self, means: torch.Tensor, cannot_link: Iterable[tuple[int, int]] = (), weights: torch.Tensor | None = None
     ) -> None:
         self.centres, self.owner = means.numpy(), np.arange(len(means))
         self.weights = [1.0] * len(means) if weights is None else weights.tolist()
-        self.members = {track: [track] for track in range(len(means))}
-        self.enemies: list[set[int]] = [set() for _ in range(len(means))]
-        for a, b in apart:
-            self.enemies[a].add(b)
-            self.enemies[b].add(a)
+        self.members = {tracklet: [tracklet] for tracklet in range(len(means))}
+        self.cannot_link: list[set[int]] = [set() for _ in range(len(means))]
+        for a, b in cannot_link:
+            self.cannot_link[a].add(b)
+            self.cannot_link[b].add(a)
 
     def link(self, groups: list[int], cut: float) -> None:
         """Join these groups by average linkage while their cosine is above `cut`. Memory grows only linearly."""
@@ -51,7 +51,7 @@ class Groups:
             while queue:
                 queued, *pair = heapq.heappop(queue)
                 a, b = self.owner[pair].tolist()
-                if a == b or b in self.enemies[a] or (score := float(self.centres[a] @ self.centres[b])) <= cut:
+                if a == b or b in self.cannot_link[a] or (score := float(self.centres[a] @ self.centres[b])) <= cut:
                     continue
                 if score < -queued - 1e-5:  # one of them has grown since
                     heapq.heappush(queue, (-score, a, b))
@@ -59,10 +59,16 @@ class Groups:
                     changed.append(self._join(a, b))
             changed = sorted(self.members.keys() & changed)
 
-    def join_if_allowed(self, first: int, second: int) -> None:
-        """The groups of two tracks."""
+    def may_join(self, first: int, second: int) -> bool:
+        """The groups of two tracklets."""
+        return int(self.owner[second]) not in self.cannot_link[self.owner[first]]
+
+    def join(self, first: int, second: int) -> None:
+        """The groups of two tracklets, whatever speaks against it."""
         a, b = self.owner[[first, second]].tolist()
-        if a != b and b not in self.enemies[a]:
+        if a != b:
+            self.cannot_link[a].discard(b)
+            self.cannot_link[b].discard(a)
             self._join(a, b)
 
     def _join(self, a: int, b: int) -> int:
@@ -71,11 +77,11 @@ class Groups:
         self.centres[a] += (self.centres[b] - self.centres[a]) * (self.weights[b] / self.weights[a])
         self.owner[self.members[b]] = a
         self.members[a] += self.members.pop(b)
-        for enemy in self.enemies[b]:
-            self.enemies[enemy].remove(b)
-            self.enemies[enemy].add(a)
-        self.enemies[a] |= self.enemies[b]
-        self.enemies[b] = set()
+        for other in self.cannot_link[b]:
+            self.cannot_link[other].remove(b)
+            self.cannot_link[other].add(a)
+        self.cannot_link[a] |= self.cannot_link[b]
+        self.cannot_link[b] = set()
         return a
 
     def _near_pairs(self, groups: list[int], among: list[int], cut: float) -> list[tuple[float, int, int]]:

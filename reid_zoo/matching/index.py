@@ -9,7 +9,7 @@ import torch
 
 BLOCK_ROWS = 2**16
 OPEN_ROWS = 2**10  # a smaller last block takes new rows, at the price of a copy
-QUERIES_AT_ONCE = 128
+QUERIES_AT_ONCE = 256
 
 
 class Block(NamedTuple):
@@ -18,7 +18,7 @@ class Block(NamedTuple):
 
 
 class Index:
-    """Rows in blocks, so that neither adding nor removing ever copies them all."""
+    """Rows in blocks, so that neither adding nor removing ever copies them all. They are float32 or float16."""
 
     def __init__(self) -> None:
         self.blocks: list[Block] = []
@@ -29,6 +29,13 @@ class Index:
                 self.blocks[-1] = _block(torch.cat([self.blocks[-1].rows, block]))
             else:
                 self.blocks.append(_block(block.clone(memory_format=torch.contiguous_format)))
+
+    def put(self, number: int, row: torch.Tensor) -> None:
+        for block in self.blocks:
+            if number < len(block.rows):
+                block.rows[number], block.lengths[number] = row, row.square().sum()
+                return
+            number -= len(block.rows)
 
     def keep(self, kept: torch.Tensor) -> None:
         for number, part in enumerate(kept.split([len(block.rows) for block in self.blocks])):
@@ -52,7 +59,7 @@ class Index:
             best = products.mul_(-2).add_(block.lengths).topk(min(k, len(block.rows)), largest=False).indices
             # The products rank well, but lose small distances to rounding.
             exact = torch.stack(
-                [(block.rows[found] - query).norm(dim=1) for query, found in zip(queries, best, strict=True)]
+                [(block.rows[found].float() - query).norm(dim=1) for query, found in zip(queries, best, strict=True)]
             )
             distances, order = torch.cat([distances, exact], dim=1).sort(dim=1, stable=True)
             distances, rows = distances[:, :k], torch.cat([rows, start + best], dim=1).gather(1, order[:, :k])
@@ -61,10 +68,12 @@ class Index:
 
     def _products(self, queries: torch.Tensor) -> Iterable[torch.Tensor]:
         if len(queries) > 1:
-            return (queries @ block.rows.T for block in self.blocks)
+            return (queries @ block.rows.float().T for block in self.blocks)
+        if self.blocks[0].rows.dtype == torch.float16:
+            return ((block.rows @ queries[0].half()).float()[None] for block in self.blocks)
         # NumPy does this twice as fast on AMD. All at once, or its threads and torch's would wait on each other.
         return [torch.from_numpy(block.rows.numpy() @ queries[0].numpy())[None] for block in self.blocks]
 
 
 def _block(rows: torch.Tensor) -> Block:
-    return Block(rows, torch.linalg.vector_norm(rows, dim=1).square())
+    return Block(rows, torch.linalg.vector_norm(rows, dim=1, dtype=torch.float32).square())

@@ -1,4 +1,4 @@
-"""The one rule that says "same person", for crops and for tracks."""
+"""The one rule that says "same person", for crops, tracklets and people."""
 
 import math
 from typing import NamedTuple, Self
@@ -6,9 +6,18 @@ from typing import NamedTuple, Self
 import torch
 
 from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
+from reid_zoo.evaluation.distances import cosine_of
 from reid_zoo.networks.reid import ReIDModel
 
 FLOOR = 0.1  # of the threshold; a crop must always match itself
+
+# The false-accept rates of tracking. The more else speaks for a match, the more strangers its look may let through.
+CONTINUES = 1e-2  # a box that lies where a tracklet was expected
+STAYS_ALIKE = 3e-3  # the same, if it and the box before are in plain view
+CARRIES_ON = 2e-2  # a tracklet that begins where another has just ended
+TAKES_OVER = 1e-3  # the same, if both were seen well, as before and after a cut to somebody else
+CROPS_ALIKE = 5e-3  # two groups of tracklets, by the mean cosine between their crops
+MEANS_ALIKE = 2e-4  # and by the cosine between their means, which strangers reach more easily
 
 
 class Rule(NamedTuple):
@@ -16,10 +25,10 @@ class Rule(NamedTuple):
 
     threshold: float
     slope: float
-    false_accepts: float
+    false_accepts: float = FALSE_ACCEPTS
 
     @classmethod
-    def of(cls, model: ReIDModel, false_accepts: float, cameras_known: bool = True) -> Self | None:
+    def of(cls, model: ReIDModel, false_accepts: float = FALSE_ACCEPTS, cameras_known: bool = True) -> Self | None:
         """None for a model with no threshold. An adapted model is stricter with crops whose camera it is not told."""
         if not 0 < false_accepts < 1:
             raise ValueError(f"false_accepts is a share between 0 and 1, such as 0.01; got {false_accepts}.")
@@ -29,7 +38,11 @@ class Rule(NamedTuple):
         scale = 1 if cameras_known else calibration.get("without_camera", 1)
         return cls(scale * model.threshold, scale * calibration.get("slope", 0), false_accepts)
 
-    def cutoff(self, names: int = 1, views: float = 1, rival: float = 0, coherence: float = 1) -> float:
+    def cosine(self, false_accepts: float = FALSE_ACCEPTS, names: float = 1) -> float:
+        """The `cutoff` at another rate, as the cosine above which two are taken for one."""
+        return cosine_of(self._replace(false_accepts=false_accepts).cutoff(names))
+
+    def cutoff(self, names: float = 1, views: float = 1, rival: float = 0, coherence: float = 1) -> float:
         """The distance under which a query is taken for its nearest name.
 
         Args:

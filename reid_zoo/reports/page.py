@@ -50,12 +50,13 @@ def _thumbnail(path: str) -> str:
         image = read_image(path)
     except (OSError, ValueError):  # a saved gallery outlives its files
         return ""
-    image.thumbnail(THUMBNAIL)
     return _inline(image, "jpeg")
 
 
 def _inline(image: Image.Image | None, kind: str = "png") -> str:
     if image is None:
         return ""
+    image = image.copy()
+    image.thumbnail(THUMBNAIL)
     image.save(encoded := io.BytesIO(), kind, quality=88)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from reid_zoo.files import StrPath
+from reid_zoo.io.images import OneImage, read_image
 from reid_zoo.reports.heat import CAPTION, with_heat
 from reid_zoo.reports.page import Row, Tile, write_page
 from reid_zoo.search.gallery import Gallery, Match
@@ -11,21 +12,23 @@ from reid_zoo.search.gallery import Gallery, Match
 SHOWN_QUERIES = 200
 
 
+def query_tile(image: OneImage, picture: OneImage | None = None, camera: str | None = None) -> Tile:
+    """Of a file, or of a crop from the file `picture`."""
+    shown = image if isinstance(image, str) else read_image(image)
+    return Tile(shown, "query", os.path.basename(str(image if picture is None else picture)), camera=camera)
+
+
 def write_results(
     file: StrPath,
     gallery: Gallery,
-    queries: Sequence[str],
+    queries: Sequence[Tile],
     results: Sequence[Sequence[Match]],
     *,
-    cameras: Sequence[str | None] = (),
     heat_maps: bool = False,
     overwrite: bool = False,
 ) -> None:
-    seen_by = dict(zip(queries, cameras, strict=False))
-    rows = [
-        Row(Tile(query, "query", os.path.basename(query), camera=seen_by.get(query)), list(map(_tile, matches)))
-        for query, matches in zip(queries[:SHOWN_QUERIES], results, strict=False)
-    ]
+    pairs = zip(queries[:SHOWN_QUERIES], results, strict=False)
+    rows = [Row(query, list(map(_tile, matches))) for query, matches in pairs]
     summary = f"Showing {len(rows)} of {len(queries)} queries against {len(gallery)} entries, nearest first. "
     if gallery.model.threshold is not None:
         summary += "A green frame marks a crop under its cut-off, which is near enough to count as the same person."

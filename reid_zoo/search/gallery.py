@@ -132,6 +132,10 @@ class Gallery:
                 self._matches(*each, k) for each in zip(queries, about, rules, self._ranked(queries, k), strict=True)
             ]
 
+    def search_mean(self, mean: torch.Tensor, k: int = 10) -> list[Match]:
+        """As `search`, for a track of which only the mean (D,) of its crops' embeddings is at hand."""
+        return self.search(torch.stack([mean, mean]), k, track=True)[0]
+
     def identify(
         self,
         images: Images,

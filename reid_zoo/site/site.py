@@ -1,0 +1,367 @@
+"""A site: the people whom some cameras have seen."""
+
+import logging
+import os
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
+from reid_zoo.files import StrPath, fingerprint
+from reid_zoo.files.manifest import is_plain_file, recorded_files
+from reid_zoo.io.footage import open_footage
+from reid_zoo.io.images import Colour, Images, as_list
+from reid_zoo.matching.rule import Rule
+from reid_zoo.networks.base import ZooModel
+from reid_zoo.networks.config import identity_of
+from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.search.gallery import Gallery
+from reid_zoo.site import forgetting, models, outputs
+from reid_zoo.site.adding import RECENT, add_tracklets, why_nobody
+from reid_zoo.site.exporting import export
+from reid_zoo.site.folder import PAGE, is_report, result_folder, start_site, stems_of, updated
+from reid_zoo.site.jobs import Settings, recordings_of
+from reid_zoo.site.looks import Looks
+from reid_zoo.site.naming import mean_of, name_people
+from reid_zoo.site.searching import Hit, hits_for
+from reid_zoo.site.sources import Moment, Source, Sources, Starts, fingerprint_of, new_among, seconds_of, sources_of
+from reid_zoo.site.store import AMONG, Database, Store, Visit, listed
+from reid_zoo.storage import site_file
+from reid_zoo.tracking.detectors import DetectorLike
+from reid_zoo.tracking.hub_detector import hashed
+from reid_zoo.tracking.loop import crops_embedded, rule_for
+from reid_zoo.tracking.photos import Sought, people_in_pictures
+from reid_zoo.zoo.loading import reid_model
+
+WRITTEN_UP_TO = 50_000  # tracklets, beyond which the text files and the page wait for `write`
+
+log = logging.getLogger(__name__)
+
+
+class Site:
+    """Tracklets and the people whom they form. People are numbered from 1, alike in all cameras and for good.
+
+    Args:
+        folder: Where it is kept; a new one is started there if there is none. Without a folder, it is held in memory.
+        model: For a new site, by default the zoo's default. One that exists finds its own.
+    """
+
+    def __init__(self, folder: StrPath | None = None, model: ZooModel | StrPath | None = None) -> None:
+        self.folder = None if folder is None else Path(folder).expanduser().resolve()
+        self._model = None if model is None else reid_model(model)
+        if self.folder is not None and not (self.folder / site_file.NAME).exists():
+            start_site(self.folder)
+        self.database, self.looks = Database(self.folder and self.folder / site_file.NAME), Looks()
+        with self.database.transaction() as store:
+            if self._model is not None:
+                models.require_model(store, self._model, self)
+
+    def __str__(self) -> str:
+        return str(self.folder or "The site")
+
+    @property
+    def model(self) -> ReIDModel:
+        if self._model is None:
+            with self.database.transaction() as store:
+                self._model = models.model_of(store, self) if store.about("model") else reid_model(None)
+        return self._model
+
+    @property
+    def people(self) -> list[int]:
+        with self.database.transaction() as store:
+            return store.people()
+
+    @property
+    def visits(self) -> list[Visit]:
+        with self.database.transaction() as store:
+            return store.visits()
+
+    @property
+    def names(self) -> dict[int, str]:
+        with self.database.transaction() as store:
+            return store.names()
+
+    @property
+    def boxes(self) -> dict[str, np.ndarray]:
+        """By camera (N, 6): frame from 1, person, left, top, width, height. Frames count on through its files."""
+        with self.database.transaction() as store:
+            return {camera: outputs.rows_of(store, camera)[:, :6] for camera in store.cameras()}
+
+    def resolve(self, person: int) -> int:
+        """The number under which somebody goes on after any merges. Every method takes the older numbers too."""
+        with self.database.transaction() as store:
+            return store.resolved(person)
+
+    def tracklets(self, person: int) -> list[int]:
+        with self.database.transaction() as store:
+            return store.column("SELECT id FROM tracklets WHERE person = ? ORDER BY id", store.resolved(person))
+
+    def add(
+        self,
+        videos: Sources,
+        detections: Sources | None = None,
+        start: Starts | None = None,
+        executor: Executor | None = None,
+        *,
+        detector: DetectorLike | None = None,
+        fps: float = 5,
+        frame_rate: float | None = None,
+        min_score: float | None = None,
+        gallery: Gallery | None = None,
+        progress: bool = False,
+    ) -> Self:
+        """Track new footage, and link its people to those who are known. A file that was added before is left out.
+
+        Args:
+            videos: Files or folders of frames: by camera, each with one or a list; or a list, to name cameras by file.
+            detections: MOTChallenge files, by the same cameras or as a list. Without them, the detector runs.
+            start: The clock time of the first frame: one for all cameras, or by camera or video. A camera's further
+                files go on where the one before ends, unless they have their own.
+            executor: Tracks the videos side by side, wherever it runs its jobs.
+            detector: A detector of the zoo, an object-detection model of the Hub, or a function from RGB to boxes.
+            fps: How many frames a second are looked at. Boxes in between are interpolated.
+            frame_rate: Of folders of frames; by default that of their seqinfo.ini, or 25.
+            min_score: The lowest score of a box that counts.
+            gallery: Known people, whose names those who are found may get.
+        """
+        settings = Settings(self.model, detector, fps, frame_rate, min_score, progress)
+        return self.add_sources(sources_of(videos, detections, start), settings, executor, gallery)
+
+    def add_sources(
+        self, sources: Sequence[Source], settings: Settings, executor: Executor | None, gallery: Gallery | None
+    ) -> Self:
+        """As `add`, once each video has its camera, detections and start."""
+        if not (0 < settings.fps < np.inf and (settings.frame_rate is None or 0 < settings.frame_rate < np.inf)):
+            raise ValueError("fps and frame_rate must be above 0.")
+        rule, footage = rule_for(self.model), [open_footage(source.video, settings.frame_rate) for source in sources]
+        if gallery is not None and identity_of(gallery.model) != identity_of(self.model):
+            raise ValueError(f"The gallery was built with {gallery.model.title}, so track with that, or `rebuild` it.")
+        origins = [{"source": os.fsencode(own.path.resolve()), "fingerprint": fingerprint_of(own)} for own in footage]
+        with self.database.transaction() as store:
+            stems_of({*store.cameras(), *(source.camera for source in sources)})
+            new = new_among(store, sources, origins)
+        recordings = dict(
+            zip(new, recordings_of([(sources[n], footage[n]) for n in new], settings, executor), strict=True)
+        )
+        with self.changing() as store:
+            by_id, still_new = {}, new_among(store, [sources[n] for n in new], [origins[n] for n in new])
+            for n in (new[place] for place in still_new):  # another process may have added them meanwhile
+                about = {"stamp": hashed(footage[n].stamp()), "frame_rate": settings.frame_rate, **origins[n]}
+                by_id[store.add_recording(recordings[n], sources[n].start, **about)] = recordings[n]
+            people = set(add_tracklets(store, self.looks, rule, by_id).values())
+            if gallery is not None:
+                name_people(store, people, gallery)
+        if by_id and not people:
+            log.warning("%s", why_nobody(by_id.values()))
+        return self
+
+    def search(
+        self,
+        query: Images | Sequence[Sought] | None = None,
+        k: int = 10,
+        *,
+        person: int | None = None,
+        color: Colour = "rgb",
+        camera: str | None = None,
+        false_accepts: float = FALSE_ACCEPTS,
+    ) -> list[list[Hit]]:
+        """For each person in the query, the `k` nearest people of the site, nearest first, whether accepted or not.
+
+        Args:
+            query: Crops or whole photos, as `embed` takes them. The people in a photo come from left to right.
+            person: Instead, one of the site, to find whom they are most like.
+            camera: Where the query was taken, for an adapted model.
+            false_accepts: The share of strangers that may be accepted as anybody.
+        """
+        if (query is None) == (person is None) or k < 1:
+            raise ValueError("Give either a query or a person, and a k of at least 1.")
+        rule = Rule.of(self.model, false_accepts, person is not None or camera is not None)
+        if query is not None:
+            crops = crops_embedded(self.model.for_camera(camera), [one.image for one in self.people_in(query, color)])
+        with self.database.transaction() as store:
+            models.require_model(store, self.model, self)
+            if person is None:
+                return [hits_for(store, self.looks, c.embedding, k, None if c.shows_nobody else rule) for c in crops]
+            mean = mean_of(store.latest_tracklets([person := store.resolved(person)], RECENT))
+            return [hits_for(store, self.looks, mean, k, rule, person)]
+
+    def people_in(self, query: Any, color: Colour = "rgb") -> list[Sought]:
+        """Whom `search` would seek. It takes these in the place of the query."""
+        given: list[Any] = as_list(query, color)
+        return (
+            given if given and isinstance(given[0], Sought) else people_in_pictures(given, self.model.pixel_mean.device)
+        )
+
+    def merge(self, first: int, second: int) -> int:
+        """They are one person, who goes on under the older number. That is returned."""
+        with self.changing() as store:
+            kept = store.merge([store.resolved(first), store.resolved(second)])
+            store.run("UPDATE people SET ignored = 0 WHERE number = ?", kept)
+            _confirm(store, kept)
+        return kept
+
+    def split(self, person: int, tracklets: Collection[int]) -> int:
+        """These of their tracklets show somebody else, who gets a new number. That is returned."""
+        with self.changing() as store:
+            own = set(store.column("SELECT id FROM tracklets WHERE person = ?", person := store.resolved(person)))
+            if strange := set(tracklets) - own:
+                raise ValueError(f"Tracklet {min(strange)} is not one of person {person}'s.")
+            if not 0 < len(set(tracklets)) < len(own):
+                raise ValueError(f"Give some of person {person}'s {len(own)} tracklets, but not all.")
+            new = store.run("INSERT INTO people DEFAULT VALUES")
+            store.run(f"UPDATE tracklets SET person = ? WHERE id IN {AMONG}", new, listed(tracklets))
+            store.keep_apart(
+                [(new, other) for other in (person, *store.column("SELECT second FROM apart WHERE first = ?", person))]
+            )
+            _confirm(store, person, new)
+        return new
+
+    def name(self, person: int, name: str | None) -> None:
+        """None or an empty name takes theirs away."""
+        with self.changing() as store:
+            text = name.encode(errors="replace").decode() if name else None
+            store.run("UPDATE people SET name = ? WHERE number = ?", text, store.resolved(person))
+
+    def ignore(self, person: int, ignored: bool = True) -> None:
+        """Leave them out of every result, as for a poster, and keep no later sighting. False takes them in again."""
+        with self.changing() as store:
+            store.run("UPDATE people SET ignored = ? WHERE number = ?", ignored, store.resolved(person))
+
+    def forget(self, person: int | None = None, *, before: Moment | None = None) -> list[Path]:
+        """Erase a person, or every tracklet that began before a time. Returns the files that may still show them."""
+        if (person is None) == (before is None):
+            raise ValueError("Give either a person or a time, as before=datetime(2027, 1, 1).")
+        with self.database.transaction(write=True) as store:
+            if before is None:
+                tracklets = store.column("SELECT id FROM tracklets WHERE person = ?", store.resolved(person or 0))
+            elif not (tracklets := forgetting.tracklets_before(store, seconds_of(before))):
+                return []
+            remaining = forgetting.still_showing(store, tracklets, self.folder)
+            if self.folder is not None:  # the files go first, so that a run that is killed can be repeated
+                crops = forgetting.remove_crops(store, tracklets, self.folder)
+                with updated(self.folder, lambda name: name in crops or is_report(name)):
+                    pass
+                edited = (name for name in recorded_files(self.folder) if is_report(name))
+                remaining += [self.folder / name for name in edited if is_plain_file(self.folder, name)]
+            forgetting.delete_rows(store, tracklets)
+        self.looks = Looks()
+        self.refresh()
+        for path in remaining:
+            log.warning("%s may still show them. Delete it yourself.", path)
+        return remaining
+
+    def rebuild(self, model: ZooModel | StrPath) -> None:
+        """Move to another model, which embeds the thumbnails. People, numbers and corrections stay as they are."""
+        rule_for(network := reid_model(model))
+        with self.database.transaction(write=True) as store:
+            models.embed_again(store, network)
+            models.note_model(store, network, copy=self.folder is not None)
+            store.note("generation", store.about("generation", 0) + 1)
+        self._model = network
+
+    def export(self, destination: StrPath, *, overwrite: bool = False) -> Path:
+        """Write the thumbnails and their label table into a folder, and return the table's path."""
+        with self.database.transaction() as store:
+            table = export(store, target := Path(destination).expanduser().resolve(), overwrite)
+        with self.database.transaction(write=True) as store:
+            store.note(f"export {fingerprint(os.fsencode(target))}", os.fsencode(target))
+        return table
+
+    def save(self, folder: StrPath, *, crops: bool = False, videos: bool = False, overwrite: bool = False) -> Path:
+        """Write a copy that `Site` opens, with its text files and page; if asked, with crops and annotated videos.
+
+        What is new is private to its owner. `overwrite` replaces an earlier result, and never a file of yours.
+        """
+        if (folder := Path(folder).expanduser()).resolve() != self.folder:
+            with (
+                self.database.transaction() as store,
+                result_folder(folder, store.cameras(), crops=crops, videos=videos, overwrite=overwrite) as draft,
+            ):
+                site_file.copy(store.connection, draft / site_file.NAME)
+                if store.about("model") and self.folder is None:
+                    with Database(draft / site_file.NAME).transaction(write=True) as copy:
+                        models.note_model(copy, self.model, copy=True)
+                outputs.write_reports(store, draft)
+        if crops or videos or folder.resolve() == self.folder:  # only now, when the result is safe
+            Site(folder).write(crops=crops, videos=videos)
+        return folder
+
+    def write(self, *, crops: bool = False, videos: bool = False) -> None:
+        """Bring the text files and the page up to date; if asked, add the crops and videos that are missing."""
+        if self.folder is None:
+            raise ValueError("The site is held in memory. `save` writes it to a folder.")
+        # As a writer, so that nobody is forgotten between reading them and writing their pictures.
+        with self.database.transaction(write=True) as store:
+            for wanted, write in (
+                (crops, outputs.write_crops),
+                (videos, outputs.write_videos),
+                (True, outputs.write_reports),
+            ):
+                if wanted:
+                    present = {name for name in recorded_files(self.folder) if (self.folder / name).exists()}
+                    with updated(
+                        self.folder, is_report if write is outputs.write_reports else lambda _: False
+                    ) as draft:
+                        write(store, draft, present)
+
+    def write_page(self, file: StrPath, *, overwrite: bool = False) -> None:
+        with self.database.transaction() as store:
+            outputs.write_site_page(store, file, overwrite=overwrite)
+
+    @contextmanager
+    def changing(self, *, write: bool = True) -> Iterator[Store]:
+        """A transaction, after which the folder's files are written anew, unless not to `write`."""
+        with self.database.transaction(write=True) as store:
+            if self._model is not None:
+                models.require_model(store, self._model, self)
+                if store.about("model") is None:
+                    models.note_model(store, self._model, copy=self.folder is not None)
+            yield store
+        if write:
+            self.refresh()
+
+    def refresh(self) -> None:
+        """After a change, the last of what was forgotten goes, and the files of all but a large site are written."""
+        with self.database.connection() as connection:
+            forgetting.scrub(connection)
+            (tracklets,) = connection.execute("SELECT count(*) FROM tracklets").fetchone()
+        if self.folder is not None and tracklets <= WRITTEN_UP_TO:
+            self.write()
+        elif self.folder is not None:
+            log.warning("The site is large, so %s and the text files wait for `reid-zoo people FOLDER write`.", PAGE)
+
+
+def track(
+    videos: Sources,
+    detections: Sources | None = None,
+    model: ReIDModel | StrPath | None = None,
+    *,
+    start: Starts | None = None,
+    executor: Executor | None = None,
+    detector: DetectorLike | None = None,
+    fps: float = 5,
+    frame_rate: float | None = None,
+    min_score: float | None = None,
+    gallery: Gallery | None = None,
+    progress: bool = False,
+) -> Site:
+    """Who went where, and when, as a `Site` in memory. The cameras need not overlap or share a clock.
+
+    `model` is by default the gallery's, or else the zoo's default. `Site.add` explains the other arguments.
+    """
+    sources, site = (
+        sources_of(videos, detections, start),
+        Site(model=gallery.model if model is None and gallery is not None else model),
+    )
+    return site.add_sources(
+        sources, Settings(site.model, detector, fps, frame_rate, min_score, progress), executor, gallery
+    )
+
+
+def _confirm(store: Store, *people: int) -> None:
+    store.run(f"UPDATE tracklets SET corrected = 1 WHERE person IN {AMONG}", listed(people))
+    store.note("generation", store.about("generation", 0) + 1)  # as fragments now count too

@@ -1,0 +1,1 @@
+"""From frames to tracklets: detecting, embedding and associating; and the live `Tracker`."""
