@@ -26,6 +26,7 @@ from reid_zoo.io.footage import open_footage
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL
 
 FPS, BATCH = 5, 8
+TERRACE = DATA / "terrace/terrace1-c1.mp4"
 
 
 def encoded(file, frames, rate):
@@ -66,9 +67,11 @@ def main(name=DEFAULT_MODEL):
     with tempfile.TemporaryDirectory() as folder:
         street = (frame.pixels for frame in open_footage(DATA / "mot/MOT16-09").frames())
         videos = {
-            "Terrace, 360 x 288": DATA / "terrace/terrace1-c1.mp4",
+            "Terrace, 360 x 288": TERRACE,
             "MOT16-09, 1080p": encoded(Path(folder, "street.mp4"), street, 30),
         }
+        larger = (cv2.resize(frame.pixels, (1920, 1080)) for frame in open_footage(TERRACE).frames(range(1001, 1751)))
+        videos["Terrace, enlarged to 1080p"] = encoded(Path(folder, "terrace.mp4"), larger, 25)
         row("Seconds", "Length", "Intel's pipeline", "track", "Times as fast")
         for title, video in videos.items():
             theirs = min(best_of(2, partial(intel, video, *peer))[0] for peer in peers)

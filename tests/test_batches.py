@@ -148,5 +148,5 @@ def test_schedules():
 def test_whitening_shrinks_only_what_varies_within_a_person():
     variation = WithinPersonScatter(2)
     torch.testing.assert_close(variation.whitening(1), torch.eye(2))
-    variation.update(torch.tensor([[1.0, 5], [-1, 5], [4, -9], [2, -9]]), torch.tensor([0, 0, 1, 1]))
+    variation(torch.tensor([[1.0, 5], [-1, 5], [4, -9], [2, -9]]), torch.tensor([0, 0, 1, 1]))
     torch.testing.assert_close(variation.whitening(1.5), torch.diag(torch.tensor([0.5, 1])))

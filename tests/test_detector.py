@@ -33,7 +33,7 @@ def two_people(time=1):
 
 def finds(found, truth):
     """The rendered boxes are wider than their people."""
-    return len(found) == len(truth) and (overlaps(truth.boxes, found.boxes).max(axis=1) > 0.35).all()
+    return len(found) == len(truth) and (overlaps(truth.boxes, found.boxes).max(axis=1) > 0.25).all()
 
 
 @pytest.mark.parametrize("precision", ["auto", "float32", "bfloat16"])

@@ -78,7 +78,7 @@ def test_a_set_never_trains_on_anothers_held_back_people():
 
 
 def test_one_run_takes_all_kinds_and_its_card_lists_them(cli, recipe, tmp_path):
-    cli("fit", *recipe, "--trainer.max_epochs", 8, "--model.optimization.lr", 0.01)
+    cli("fit", *recipe, "--trainer.max_epochs", 12, "--model.optimization.lr", 0.01)
     model, card = reid_zoo.load(RUN / "model"), (RUN / "model/README.md").read_text()
     assert [data["name"] for data in model.record.trained_on] == ["synthetic", "folder", "unlabelled", "nobody"]
     assert all(text in card for text in ("**car park**: 8 unlabelled crops", "Ask Ada.", "Figures rendered", "Private"))

@@ -253,11 +253,19 @@ def test_one_frame_every_three_seconds_finds_everybody(quick):
 
 
 def test_a_cut_to_other_people_at_the_same_spots_makes_new_people():
-    walks = [
-        Walk(person, 2 * (person // 3), 2 * (person // 3) + 2, 150 * (person % 3), 150 * (person % 3))
-        for person in range(6)
+    spots = {0: (0, 50), 1: (0, 250), 4: (2, 50), 5: (2, 250)}
+    walks = [Walk(person, start, start + 2, left, left) for person, (start, left) in spots.items()]
+    assert len(tracked("dinov2-mixed", filmed("a.mp4", walks, 4)).people) == 4
+
+
+@pytest.mark.parametrize(("crops", "people"), [(1, 1), (5, 2)])
+def test_only_a_fragment_carries_on_by_its_place_and_a_faint_likeness(quick, crops, people):
+    looks, box = np.array([[1, 0], [0.38, 0.925]], np.float32), np.array([0, 0, 50, 100])
+    tracklets = [
+        Tracklet("a", n * look, n, n, times=[t, t + 1], boxes=[box])
+        for n, look, t in zip((5, crops), looks, (0, 1.2), strict=True)
     ]
-    assert len(tracked("dinov2-mixed", filmed("a.mp4", walks, 4)).people) == 6
+    assert len(link(tracklets, Rule.of(quick))) == people
 
 
 def test_people_who_look_like_nobody_to_the_model_are_kept_if_they_move():

@@ -27,13 +27,13 @@ def shipped_folder(model: ReIDModel) -> Path | None:
     return folder if folder and _shipped(folder) == (identity_of(model), model.threshold) else None
 
 
-def note_model(store: Store, model: ReIDModel, *, copy: bool) -> None:
+def note_model(store: Store, model: ReIDModel) -> None:
     """A wrapped torch module cannot be saved as it is, so it must be given again whenever the site is opened."""
     store.note("model", identity_of(model))
     store.note("model_name", model.title)
     store.run("DELETE FROM model_files")
     unsaved = any(isinstance(part, Wrapped) and not isinstance(part.network, Engine) for part in model.modules())
-    if copy and not unsaved and shipped_folder(model) is None:
+    if not unsaved and shipped_folder(model) is None:
         with tempfile.TemporaryDirectory() as scratch:
             for file in model.save_pretrained(Path(scratch, "model")).iterdir():
                 store.run("INSERT INTO model_files VALUES (?, ?)", file.name, file.read_bytes())
@@ -48,14 +48,6 @@ def model_of(store: Store, where: object) -> ReIDModel:
         if folder is None:
             raise ValueError(f"{where} was made with {name}, which could not be saved. Give it as the site's model.")
         return load_reid(folder)
-
-
-def require_model(store: Store, model: ReIDModel, where: object) -> None:
-    if store.about("model") not in (None, identity_of(model)):
-        raise ValueError(
-            f"{where} was made with other weights ({store.about('model_name')}), whose embeddings differ. "
-            "Leave out the model, or move the site to it with `rebuild`."
-        )
 
 
 def embed_again(store: Store, model: ReIDModel) -> None:

@@ -53,12 +53,12 @@ class Site:
     def __init__(self, folder: StrPath | None = None, model: ZooModel | StrPath | None = None) -> None:
         self.folder = None if folder is None else Path(folder).expanduser().resolve()
         self._model = None if model is None else reid_model(model)
+        self._identity: str | None = None
         if self.folder is not None and not (self.folder / site_file.NAME).exists():
             start_site(self.folder)
         self.database, self.looks = Database(self.folder and self.folder / site_file.NAME), Looks()
         with self.database.transaction() as store:
-            if self._model is not None:
-                models.require_model(store, self._model, self)
+            self._require_model(store)
 
     def __str__(self) -> str:
         return str(self.folder or "The site")
@@ -183,7 +183,7 @@ class Site:
         if query is not None:
             crops = crops_embedded(self.model.for_camera(camera), [one.image for one in self.people_in(query, color)])
         with self.database.transaction() as store:
-            models.require_model(store, self.model, self)
+            self._require_model(store)
             if person is None:
                 return [hits_for(store, self.looks, c.embedding, k, None if c.shows_nobody else rule) for c in crops]
             mean = mean_of(store.latest_tracklets([person := store.resolved(person)], RECENT))
@@ -259,9 +259,10 @@ class Site:
         rule_for(network := reid_model(model))
         with self.database.transaction(write=True) as store:
             models.embed_again(store, network)
-            models.note_model(store, network, copy=self.folder is not None)
+            if self.folder is not None:
+                models.note_model(store, network)
             store.note("generation", store.about("generation", 0) + 1)
-        self._model = network
+        self._model, self._identity = network, None
 
     def export(self, destination: StrPath, *, overwrite: bool = False) -> Path:
         """Write the thumbnails and their label table into a folder, and return the table's path."""
@@ -282,9 +283,9 @@ class Site:
                 result_folder(folder, store.cameras(), crops=crops, videos=videos, overwrite=overwrite) as draft,
             ):
                 site_file.copy(store.connection, draft / site_file.NAME)
-                if store.about("model") and self.folder is None:
+                if self.folder is None:
                     with Database(draft / site_file.NAME).transaction(write=True) as copy:
-                        models.note_model(copy, self.model, copy=True)
+                        models.note_model(copy, self.model)
                 outputs.write_reports(store, draft)
         if crops or videos or folder.resolve() == self.folder:  # only now, when the result is safe
             Site(folder).write(crops=crops, videos=videos)
@@ -316,13 +317,23 @@ class Site:
     def changing(self, *, write: bool = True) -> Iterator[Store]:
         """A transaction, after which the folder's files are written anew, unless not to `write`."""
         with self.database.transaction(write=True) as store:
-            if self._model is not None:
-                models.require_model(store, self._model, self)
+            if self._model is not None and self.folder is not None:
+                self._require_model(store)
                 if store.about("model") is None:
-                    models.note_model(store, self._model, copy=self.folder is not None)
+                    models.note_model(store, self._model)
             yield store
         if write:
             self.refresh()
+
+    def _require_model(self, store: Store) -> None:
+        """Another process may have moved the site to another."""
+        if self._model is not None and (stored := store.about("model")):
+            self._identity = self._identity or identity_of(self._model)
+            if stored != self._identity:
+                raise ValueError(
+                    f"{self} was made with other weights ({store.about('model_name')}), whose embeddings differ. "
+                    "Leave out the model, or move the site to it with `rebuild`."
+                )
 
     def refresh(self) -> None:
         """After a change, the last of what was forgotten goes, and the files of all but a large site are written."""
