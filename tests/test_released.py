@@ -1,10 +1,12 @@
 """Files that released versions wrote, and embeddings that each shipped model gave when it was released."""
 
+import gzip
 import json
 from pathlib import Path
 
 import pytest
 import torch
+from footage import filmed, route
 
 import reid_zoo
 from reid_zoo.data.keypoints import read_keypoints
@@ -50,6 +52,16 @@ def test_saved_trackers_open():
     for time, (frame, rows) in zip(times, scene(walks, times), strict=True):
         numbers = tracker.update(frame, rows[:, 1:], time=time, color="rgb", format="xywh")
     assert numbers == [2, 1, 3]
+
+
+def test_sites_open():
+    Path("site").mkdir()
+    Path("site/site.db").write_bytes(gzip.decompress((RELEASED / "site.db.gz").read_bytes()))
+    site = reid_zoo.Site("site")
+    assert (site.model.title, site.names, site.boxes["door"].shape) == ("mini-mixed", {2: "Zoë"}, (20, 6))
+    assert site.visits[0].start.timestamp() == 1_799_049_600
+    site.add(*filmed("hall.mp4", [Walk(1, 0, 2, 400, 300)], 2))
+    assert route(site) == [(1, "door"), (2, "door"), (2, "hall")]
 
 
 def test_keypoint_files_open():

@@ -9,7 +9,7 @@ from reid_zoo.io.frames import Frame
 from reid_zoo.matching.tracklet import hinted
 
 UNKNOWN = -1
-LEAD = 0.3  # by which a box must overlap its predecessor more than any rival does
+LEAD = 0.4  # by which a box must overlap its predecessor more than any rival does
 FIRST_CROPS = 2  # that are embedded in a row
 EARLY, REST = 0.5, 0.25  # seconds between crops: this long, or this share of how long the person has been followed
 LONGEST_REST, LONGEST_STEP = 1.0, 0.55

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,6 +32,13 @@ COARSEST = 288  # the root of the area at which a person can fill the picture
 SMALL, LARGE = 48, 400  # pixels of a person's height, between which the network does best
 
 
+class Trunk(Pyramid):
+    def _create(self, *, pretrained: bool) -> Any:
+        network = super()._create(pretrained=pretrained)
+        network.conv_head = network.bn2 = nn.Identity()  # which only some versions of timm prune
+        return network
+
+
 class Detector(ZooModel):
     """Finds people in pictures of any size. `input_size` is only that of training."""
 
@@ -40,7 +48,7 @@ class Detector(ZooModel):
         self, input_size: Size = (352, 352), mean: Sequence[float] = (0, 0, 0), std: Sequence[float] = (1, 1, 1)
     ) -> None:
         super().__init__(input_size, mean, std)
-        self.backbone = Pyramid(BACKBONE, self.input_size)
+        self.backbone = Trunk(BACKBONE, self.input_size)
         widths = self.backbone.channels[-len(ANCHORS) :]
         self.context = nn.Conv2d(widths[1], widths[0], 1)
         self.heads = nn.ModuleList(_head(width, len(own)) for width, own in zip(widths, ANCHORS.values(), strict=True))
