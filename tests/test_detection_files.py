@@ -49,7 +49,7 @@ def test_bad_files_are_named(text, message):
         "frame,x,y,w,h,conf\n2,5.5,6,20,40,0.9",
         "Frame,ID,x1,y1,x2,y2\n2,3,5.5,6,25.5,46",
         "score,xmin,ymin,xmax,ymax,class,frame_id\n0.9,5.5,6,25.5,46,person,2",
-        "Door camera\nframe,cx,cy,width,height\n2,15.5,26,20,40",
+        "Door camera,,,,,\nframe,id,cx,cy,width,height\n,,px,px,px,px\n2,,15.5,26,20,40",
         "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n2,3,5.5,6,20,40,1,-1,-1,-1",
     ],
 )

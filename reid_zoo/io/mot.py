@@ -16,6 +16,8 @@ MIN_SCORE = 0.3  # where scores run from 0 to 1
 NO_SCORE = -1
 OUTSIDE = 0.25  # the share of boxes beyond the frame from which they belong to a larger one
 COLUMNS = ("frame", "id", "left", "top", "width", "height", "score")
+OPTIONAL = {"id": str(NO_ID), "score": "1"}  # and what an empty cell stands for
+NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 BOX = "(bb|bbox|box)?"
 SPELLINGS = {  # without spaces, dots, dashes and underscores
     "frame": "(frame|fr|f)(id|no|num|number|idx|index)?",
@@ -98,18 +100,15 @@ def _columns(file: Path) -> dict[str, np.ndarray]:
     delimiter = next((mark for mark in ";\t," if mark in text), " ")
     table = csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True)
     lines = [(line, cells) for line, cells in enumerate(table, 1) if "".join(cells).strip()]
-    places = dict(zip(COLUMNS, range(len(COLUMNS)), strict=True))
-    while lines and not any(re.fullmatch(r"\s*[-+]?[\d.,]+\s*", cell) for cell in lines[0][1]):
-        line, cells = lines.pop(0)
-        if named := _header(cells):
-            places = named
-        elif len(cells) > 4:
-            raise ValueError(
-                f"{file}, line {line}: the header must name the frame and the box, as frame,id,x,y,w,h,conf."
-            )
+    first = next((row for row, (_, cells) in enumerate(lines) if any(map(NUMBER.fullmatch, cells))), len(lines))
+    above, places = lines[:first], dict(zip(COLUMNS, range(len(COLUMNS)), strict=True))
+    if headers := [named for _, cells in above if (named := _header(cells))]:
+        places = headers[-1]
+    elif unknown := [line for line, cells in above if len([cell for cell in cells if cell]) > 4]:
+        raise ValueError(f"{file}, line {unknown[-1]}: the header must name frame and box, as frame,id,x,y,w,h,conf.")
     rows = []
-    for line, cells in lines:
-        given = (cells[place] if place < len(cells) else "1" * (name == "score") for name, place in places.items())
+    for line, cells in lines[first:]:
+        given = ("".join(cells[place : place + 1]) or OPTIONAL.get(name, "") for name, place in places.items())
         try:
             # After another delimiter, a comma is a decimal sign.
             row = [float(cell if delimiter == "," else cell.replace(",", ".")) for cell in given]

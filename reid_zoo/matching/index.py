@@ -9,7 +9,7 @@ import torch
 
 BLOCK_ROWS = 2**16
 OPEN_ROWS = 2**10  # a smaller last block takes new rows, at the price of a copy
-QUERIES_AT_ONCE = 256
+QUERIES_AT_ONCE = 512
 
 
 class Block(NamedTuple):

@@ -49,7 +49,7 @@ class Watcher:
 
     def update(self, frames: Sequence[Frame]) -> list[Arrival]:
         arrivals = []
-        if self.start is None or not self.start + max(self.times, default=0) <= frames[0].time <= self.start + STRETCH:
+        if self.start is None or not self.start + self.times[-1] <= frames[0].time <= self.start + STRETCH:
             arrivals = self.finish()
             self._begin(frames[0].time)
         for frame in frames:

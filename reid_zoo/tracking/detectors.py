@@ -49,7 +49,7 @@ class Detecting:
         if isinstance(self.detector, Detector):
             return self.detector.detect(pixels, min_score=MIN_SCORE if self.min_score is None else self.min_score)
         found = _as_detections(self.detector(pixels))
-        return found if self.min_score is None else found[found.scores >= self.min_score]
+        return found[found.scores >= (-np.inf if self.min_score is None else self.min_score)]
 
     def for_camera(self, stamp: Any = None) -> CameraDetector:
         """`stamp` is that of a recording."""

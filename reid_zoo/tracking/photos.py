@@ -1,5 +1,6 @@
 """The people in a query, which may be a crop of one or a whole photo."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -17,6 +18,8 @@ UPRIGHT, TALLEST_CROP = 1.7, 512  # a picture of this shape, up to this height, 
 SMALL = 256  # and so is one of up to this size in which nobody is detected
 FILLS = 0.4  # of a picture's area
 
+log = logging.getLogger(__name__)
+
 
 class Sought(NamedTuple):
     picture: OneImage
@@ -32,9 +35,17 @@ def people_in_pictures(pictures: Sequence[OneImage], device: torch.device | None
     """Crops as they are, and each person in a photo, from left to right. Arrays are RGB."""
     detecting = cache(lambda: Detecting(device=device))
     found = [_people_in(picture, lambda pixels: detecting().whole(pixels)) for picture in pictures]
-    if pictures and not any(found):
-        name = pictures[0] if isinstance(pictures[0], str | os.PathLike) else "the picture"
-        raise ValueError(f"Nobody was found in {name}. If somebody is there, cut them out and search with that crop.")
+    empty = [
+        one if isinstance(one, str | os.PathLike) else "a picture"
+        for one, own in zip(pictures, found, strict=True)
+        if not own
+    ]
+    if empty and not any(found):
+        raise ValueError(
+            f"Nobody was found in {empty[0]}. If somebody is there, cut them out and search with that crop."
+        )
+    for name in empty:
+        log.warning("Nobody was found in %s.", name)
     return [one for own in found for one in own]
 
 

@@ -23,8 +23,8 @@ PAUSE, LONG_PAUSE = 1.0, 4.0  # seconds between probes; the second for places th
 class ScaledDetector:
     """It looks at the whole of a camera's first frame at every scale, and from then on at one that fits most people.
 
-    People who are too small or too large for it would never come to be known. So about once a second, it probes one place
-    that has changed without a box to explain it, at other scales.
+    People who are too small or too large for it would never come to be known. So about once a second, it probes one
+    place that has changed without a box to explain it, at other scales.
     """
 
     def __init__(self, model: Detector, min_score: float | None = None) -> None:
