@@ -307,3 +307,11 @@ def test_the_best_picture_shows_a_whole_person_in_plain_view():
     best = quality_of(whole, (200, 480), 1, 1)
     assert best > 3 * quality_of(sliver, (200, 480), 1, 1)
     assert best > 2 * quality_of(whole * 1.1, (200, 480), 0.3, 1)
+
+
+@pytest.mark.parametrize(("overlap", "apart", "people"), [(0, 400, 1), (1, 30, 1), (1, 400, 2), (3, 30, 2)])
+def test_only_a_handover_lets_one_person_be_in_two_tracklets_at_once(quick, overlap, apart, people):
+    look, box = np.array([5, 0], np.float32), np.array([0, 0, 50, 100])
+    first = Tracklet("a", look, 5, 5, times=[0, 10], boxes=[box])
+    second = Tracklet("a", look, 5, 5, times=[10 - overlap, 20], boxes=[box + np.array([apart, 0] * 2)])
+    assert len(link([first, second], Rule.of(quick))) == people

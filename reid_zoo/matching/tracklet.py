@@ -11,7 +11,9 @@ from reid_zoo.io.detections import NO_ID, centres, lengths
 JITTER, SPEED = 0.25, 1.0  # how far a box may be from where it was expected, in its lengths: at once, and each second
 SOLID = 2.5  # the `presence` from which a tracklet says whom it shows
 STILL = 0.3  # of its length, by which somebody who stands still may seem to move
-MOSTLY = 0.8
+HANDOVER = {True: 2.0, False: 0.45}  # seconds, by whether the two are at one place
+SMALL_BOX = 64  # pixels; a smaller one jitters no less
+MOSTLY = 0.7
 
 
 class Thumbnail(NamedTuple):
@@ -32,7 +34,7 @@ class Tracklet:
     total: np.ndarray
     weight: float = 0.0
     presence: float = 0.0
-    nobody: float = 0.0  # the part of `weight` that the model took for background
+    nobody: float = 0.0  # the part of `weight` that the model or the detector took for background
     seconds: float = 0.0
     hint: int = NO_ID  # the number that another tracker gave its latest box
     frames: list[int] = field(default_factory=list)
@@ -60,7 +62,7 @@ class Tracklet:
 
     def extend(self, frame: int, time: float, box: np.ndarray, score: float) -> None:
         if self.boxes and not self.moved:
-            self.moved = math.dist(centres(box), centres(self.boxes[0])) > STILL * lengths(box)
+            self.moved = math.dist(centres(box), centres(self.boxes[0])) > STILL * max(SMALL_BOX, lengths(box))
         self.frames.append(frame)
         self.times.append(time)
         self.boxes.append(box)
@@ -70,12 +72,16 @@ class Tracklet:
 def strides(first: Tracklet, second: Tracklet) -> float:
     """The way from the end of the first to the start of the second, as a share of what can be walked meanwhile.
 
-    It is infinite if the second began before the first ended.
+    It is infinite if they were seen at once. Where people cross, though, a tracklet may stray onto another person for a
+    moment while its own goes on in a new one. Such a handover says neither, and gives 1.
     """
     gap, end, start = second.times[0] - first.times[-1], first.boxes[-1], second.boxes[0]
-    if gap <= 0:
-        return math.inf
-    return math.dist(centres(start), centres(end)) / float(max(lengths(start), lengths(end))) / (JITTER + SPEED * gap)
+    length = float(lengths(np.stack([start, end])).max())
+    way = math.dist(centres(start), centres(end)) / length / (JITTER + SPEED * abs(gap))
+    if gap > 0:
+        return way
+    outside = min(second.times[0] - first.times[0], second.times[-1] - first.times[-1])
+    return 1 if -gap <= HANDOVER[way < 1] and outside > -gap else math.inf
 
 
 def hinted(first: np.ndarray | int, second: np.ndarray | int) -> np.ndarray:

@@ -39,6 +39,7 @@ class Watcher:
 
     def __init__(self, site: Site, camera: str, detecting: Detecting, fps: float) -> None:
         self.site, self.camera, self.detect, self.step = site, camera, detecting.for_camera(), 1 / fps
+        self.sure_score = detecting.sure_score
         self._begin(None)
 
     def _begin(self, start: float | None) -> None:
@@ -55,7 +56,7 @@ class Watcher:
         for frame in frames:
             frame.number, frame.time = len(self.times) + 1, frame.time - (self.start or 0)
             self.times.append(frame.time)
-        for step in self.loop.update(frames, self.detect(frames), self.step):
+        for step in self.loop.update(frames, self.detect(frames), self.step, self.sure_score):
             self.unsaved |= dict.fromkeys(one for one in step.tracklets if one is not None)
         now, still_open = self.times[-1], set(self.loop.open)
         ready = [one for one in self.unsaved if one.id or one.presence >= SURE or one not in still_open]

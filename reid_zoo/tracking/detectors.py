@@ -12,7 +12,7 @@ from reid_zoo.files import StrPath
 from reid_zoo.io.boxes import as_corners
 from reid_zoo.io.detections import Detections, lengths
 from reid_zoo.io.frames import Frame
-from reid_zoo.models.detector.network import MIN_SCORE, Detector
+from reid_zoo.models.detector.network import MIN_SCORE, SURE_SCORE, Detector
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.storage.layout import CONFIG, HUB_PREFIX
 from reid_zoo.tracking.changes import Changes
@@ -44,6 +44,8 @@ class Detecting:
         if not callable(given):
             raise TypeError(f"A detector is a name, a folder or a function; got {type(given).__name__}.")
         self.detector, self.min_score = given, min_score
+        # What another detector's scores mean is not known, and a cut of the user's own stands.
+        self.sure_score = SURE_SCORE if isinstance(given, Detector) and min_score is None else -np.inf
 
     def whole(self, pixels: np.ndarray) -> Detections:
         if isinstance(self.detector, Detector):

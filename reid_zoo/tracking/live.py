@@ -136,10 +136,11 @@ class Tracker:
                 tick = self._clocks.advance(name, time)
             camera.frames += 1
             frame = Frame(camera.frames, tick.time, pixels)
+            sure_score = self._detecting.sure_score if found is None else -np.inf
             if found is None:
                 camera.detect = camera.detect or self._detecting.for_camera()
                 (found,) = camera.detect([frame])
-            (step,) = camera.loop.update([frame], [found], tick.step)
+            (step,) = camera.loop.update([frame], [found], tick.step, sure_score)
             with self._lock:
                 self._memory.age(name, tick.jump, self._clocks.now - self.forget_after)
                 numbers = self._memory.update(name, step, camera.loop.open, self._clocks.now)

@@ -49,8 +49,13 @@ class Loop:
     def open(self) -> list[Tracklet]:
         return [one.tracklet for one in self.association.open]
 
-    def update(self, frames: Sequence[Frame], detections: Sequence[Detections], step: float) -> list[Step]:
-        """For some frames in a row, which come every `step` seconds. The more there are, the faster each is done."""
+    def update(
+        self, frames: Sequence[Frame], detections: Sequence[Detections], step: float, sure_score: float = -np.inf
+    ) -> list[Step]:
+        """For some frames in a row, which come every `step` seconds. The more there are, the faster each is done.
+
+        A box under `sure_score` counts as showing nobody, which it must disprove by moving.
+        """
         plans, pictures = [], []
         for frame, given in zip(frames, detections, strict=True):
             rows, found = self._usable_of(frame, given)
@@ -61,6 +66,8 @@ class Loop:
         embedded, steps = zip(crops_embedded(self.model, pictures), pictures, strict=True), []
         for frame, given, (rows, found, previous, chosen) in zip(frames, detections, plans, strict=True):
             own = {row: next(embedded) for row in chosen}
+            for row, (crop, _) in own.items():
+                crop.shows_nobody |= found.scores[row] < sure_score
             tracklets, ended = self.association.update(frame, found, {row: own[row][0] for row in own}, previous, step)
             for row, clear in zip(own, visibility(found.boxes)[chosen], strict=True) if self.thumbnails and own else ():
                 if (tracklet := tracklets[row]) is not None:

@@ -90,16 +90,17 @@ class Memory:
         apart = [(a, b) for a, b in combinations(range(len(people)), 2) if people[a].number in people[b].others]
         ready = [replace(one, presence=SOLID * one.presence / TO_RECOGNISE) for one in tracklets]
         nodes = [*(_as_tracklet(person, camera) for person in people), *ready]
-        for rows in link(nodes, self.rule, apart=apart, crowd=len(self.people), correct_cameras=False):
+        groups = link(nodes, self.rule, apart=apart, crowd=len(self.people), correct_cameras=False)
+        claimed = {people[row] for rows in groups if rows[-1] >= len(people) for row in rows if row < len(people)}
+        for rows in groups:  # those with known people come first
             own = [tracklets[row - len(people)] for row in rows if row >= len(people)]
             known = [people[row] for row in rows if row < len(people)]
-            # Somebody who is known by these very tracklets alone.
-            known += {p for one in own if (p := self._owners.get(one)) and p not in people and set(p.open) <= set(own)}
-            if not own or not (known or any(one.is_solid for one in own)):
-                for one in own:
-                    self._assign(one, None)
-                continue
-            person = self._merged(known) if known else self._new(own[0], camera, now)
+            # A tracklet keeps its number unless another has it now. If it was all that is known of them, they merge.
+            held = [p for p in dict.fromkeys(map(self._owners.get, own)) if p is not None and p not in claimed]
+            known += [p for p in held if p not in people and set(p.open) <= set(own)] or held[: not known]
+            person = None
+            if own and (known or any(one.is_solid for one in own)):
+                claimed.add(person := self._merged(known) if known else self._new(own[0], camera, now))
             for one in own:
                 self._assign(one, person)
         self._remove([person for person in before if person.number in self.people and not person.look()[1]])

@@ -59,7 +59,7 @@ def recording_of(
     frames = progress_bar(footage.frames(recording.sampled), len(recording.sampled), "Tracking", show=progress)
     for batch in in_batches(frames):
         found = detect(batch) if detect else [(given or {}).get(frame.number, Detections.of()) for frame in batch]
-        for done in loop.update(batch, found, step):
+        for done in loop.update(batch, found, step, boxes.sure_score if isinstance(boxes, Detecting) else -np.inf):
             tracklets |= dict.fromkeys(done.tracklets)
             recording.embedded += done.embedded
             recording.dropped["lie outside the frame or double another"] += done.tracklets.count(None)

@@ -9,14 +9,14 @@ import torch
 
 from reid_zoo.io.detections import Detections, lengths
 from reid_zoo.io.frames import Frame
-from reid_zoo.models.detector.network import LARGE, MIN_SCORE, SMALL, Detector, merged, pyramid
+from reid_zoo.models.detector.network import LARGE, MIN_SCORE, SMALL, SURE_SCORE, Detector, merged, pyramid
 from reid_zoo.runtime.batching import on_each_core
 from reid_zoo.runtime.routes import routed
 
 REMEMBERED, SMALLEST_SHARE = 300, 0.25  # heights, of which this share may stay under `SMALL`
 STEP = 2**0.5  # between scales, which are few because each size of input must be prepared
 PROBE = (256, 320)  # pixels of the network's scale, before it squeezes the width
-PROBE_SCORE, PROBE_WEIGHT = 0.4, 5
+PROBE_WEIGHT = 5
 PAUSE, LONG_PAUSE = 1.0, 4.0  # seconds between probes; the second for places that were probed before, as a clock is
 
 
@@ -80,9 +80,9 @@ class ScaledDetector:
         for scale in scales:
             sides = np.minimum(np.array(PROBE) / scale, self.size).astype(int)
             top, left = (centre - sides / 2).clip(0, self.size - sides).astype(int)
-            seen = self._at(frame.pixels[top : top + sides[0], left : left + sides[1]], scale, PROBE_SCORE)
+            seen = self._at(frame.pixels[top : top + sides[0], left : left + sides[1]], scale, SURE_SCORE)
             heights = current * lengths(seen.boxes)
             self._note(seen[(heights < SMALL) | (heights > LARGE)], PROBE_WEIGHT)
 
     def _note(self, found: Detections, times: int = 1) -> None:
-        self.heights.extend(lengths(found.boxes[found.scores >= MIN_SCORE]).tolist() * times)
+        self.heights.extend(lengths(found.boxes[found.scores >= SURE_SCORE]).tolist() * times)

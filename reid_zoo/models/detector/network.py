@@ -24,7 +24,7 @@ ANCHORS = {  # by stride, their widths and heights
 }
 STRIDE = max(ANCHORS)
 SHIFT, GROWTH = 0.1, 0.2  # of an anchor's centre and logarithmic size, for each unit that the network puts out
-MIN_SCORE, OVERLAP = 0.3, 0.5
+MIN_SCORE, SURE_SCORE, OVERLAP = 0.3, 0.55, 0.5  # under the second, a box may well be of furniture
 CANDIDATES = 2000  # at each scale, before suppression
 
 SQUEEZE = 0.8  # of the width, as in most training pictures
