@@ -47,6 +47,14 @@ def photos(title):
         yield frame, Detections.of(labels.boxes * (frame.shape[1::-1] * 2), labels.scores)
 
 
+def turned(pictures):
+    """By a right angle."""
+    for frame, labels in pictures:
+        left, top, right, bottom = labels.boxes.T
+        boxes = np.c_[top, frame.shape[1] - right, bottom, frame.shape[1] - left]
+        yield np.rot90(frame).copy(), Detections.of(boxes, labels.scores)
+
+
 def measured(detect, pictures):
     """F1, the score at which it is reached, and milliseconds a picture."""
     frames, labels = zip(*pictures, strict=True)
@@ -63,6 +71,7 @@ def main(*names):
         rows = np.array([measured(detect, sequence(title)) for title in SEQUENCES])
         each = ", ".join(f"{f1:.1f}" for f1 in rows[:, 0])
         print(f"{name} | F1 {rows[:, 0].mean():.1f} ({each}) | {rows[:, 2].mean():.0f} ms a frame", flush=True)
+        print(f"{name} | TUD on its side | F1 {measured(detect, turned(sequence(SEQUENCES[3])))[0]:.1f}", flush=True)
         print(f"{name} | photos | F1 {measured(detect, photos('open-images-test'))[0]:.1f}", flush=True)
 
 

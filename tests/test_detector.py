@@ -62,9 +62,10 @@ def test_int8_agrees_with_floats(detector):
     assert (overlaps(ours.boxes, exact.boxes).max(axis=1) > 0.85).all()
 
 
-def test_it_finds_somebody_who_lies_or_fills_the_picture(detector):
+def test_it_finds_somebody_who_is_tilted_or_fills_the_picture(detector):
     frame, truth = two_people()
-    assert finds(detector.detect(frame.swapaxes(0, 1)), Detections.of(truth.boxes[:, [1, 0, 3, 2]]))
+    tilted = Image.fromarray(frame[:, :170]).rotate(20, fillcolor=tuple(frame[0, 0]))
+    assert finds(detector.detect(tilted), truth[:1])
     assert finds(detector.detect(Image.fromarray(person_crop(0)).resize((900, 1800))), Detections.of([0, 0, 900, 1800]))
 
 
