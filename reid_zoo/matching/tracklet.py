@@ -62,7 +62,7 @@ class Tracklet:
 
     def extend(self, frame: int, time: float, box: np.ndarray, score: float) -> None:
         if self.boxes and not self.moved:
-            self.moved = math.dist(centres(box), centres(self.boxes[0])) > STILL * max(SMALL_BOX, lengths(box))
+            self.moved = math.dist(centres(box), centres(self.boxes[0])) > STILL * max(SMALL_BOX, float(lengths(box)))
         self.frames.append(frame)
         self.times.append(time)
         self.boxes.append(box)
