@@ -25,6 +25,7 @@ from reid_zoo.io.footage import open_footage
 from reid_zoo.io.mot import write_rows
 from reid_zoo.models.detector.network import MIN_SCORE
 from reid_zoo.tracking.detectors import Detecting
+from reid_zoo.tracking.photos import people_in_pictures
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL
 
 FPS, TERRACE_OVERLAP, PIECES = 5, 0.4, 4
@@ -72,11 +73,11 @@ def by_photo(model):
         alone = [row for row in own if (_overlaps([row], labels[labels[:, 0] == row[0]]) > 0).sum() == 1]
         row = sorted(alone, key=lambda row: row[5])[len(alone) // 2]
         (frame,) = open_footage(VIDEOS["0"]).frames([int(row[0])])
-        sought = site.people_in(frame.pixels)
+        sought = people_in_pictures([frame.pixels])
         place = overlaps(
             np.array([one.box for one in sought]), np.array([[*row[2:4], *(row[2:4] + row[4:6])]])
         ).argmax()
-        first = rows[rows[:, 1] == site.search(sought)[place][0].person][::10]
+        first = rows[rows[:, 1] == site.search(frame.pixels)[place][0].person][::10]
         shown = [
             there[_overlaps([box], there).argmax(), 1] for box in first if len(there := other[other[:, 0] == box[0]])
         ]

@@ -17,6 +17,7 @@ from reid_zoo.networks.backbone import Backbone
 from reid_zoo.training.distillation import Imitation
 from reid_zoo.training.lending import lend_weights
 from reid_zoo.training.optimization import Optimization
+from reid_zoo.training.pruning import prune_mlps
 from reid_zoo.training.teachers import LoadedTeacher, Teacher
 
 RUN = Path("runs/ide-synthetic")
@@ -58,6 +59,35 @@ def test_a_shallow_student_begins_with_some_of_its_teachers_blocks(tmp_path, cho
 def test_impossible_depths_are_refused(backbone, depth):
     with pytest.raises(ValueError, match="blocks to keep"):
         IDE(backbone, (32, 32), depth=depth)
+
+
+def test_pruning_loses_nothing_where_units_repeat_or_are_unused():
+    backbone, pixels = Backbone("test_vit.r160_in1k", (32, 32), depth=2).eval(), torch.randn(64, 3, 32, 32)
+    with torch.no_grad():
+        for mlp in (block.mlp for block in backbone.network.blocks):
+            torch.nn.init.normal_(mlp.fc2.weight)
+            mlp.fc1.weight[20:100] = mlp.fc1.weight[100:120].repeat(4, 1)
+            mlp.fc2.weight[:, :20] = mlp.fc2.weight[:, 120:] = 0
+    before = backbone(pixels + 0.1)
+    prune_mlps(backbone, 20, pixels)
+    assert backbone.network.blocks[1].mlp.fc1.weight.shape == (20, 64)
+    torch.testing.assert_close(backbone(pixels + 0.1), before, atol=0.03, rtol=0)
+
+
+def test_a_narrower_student_starts_close_resumes_and_passes_its_width_on(cli, tiny):
+    wide = IDE("test_vit.r160_in1k", (32, 32)).eval()
+    options = [*tiny, "--model.backbone", "test_vit.r160_in1k", "--model.input_size", "[32,32]", "--model.whitening", 0]
+    options += ["--model.last_stride", 2, "--model.optimization.lr", 1e-9, "--trainer.max_epochs", 1]
+    assert (
+        "Give a start_from" in cli("fit", *options, "--model.mlp_width=96", "--model.pretrained=true", fails=True).err
+    )
+    cli("fit", *options, "--model.start_from", wide.save_pretrained("wide"), "--model.mlp_width", 96)
+    run = RUN / "version_1"
+    cli("fit", "--config", run / "config.yaml", "--ckpt_path", run / "checkpoints/last.ckpt", "--trainer.max_epochs", 2)
+    cli("fit", *options, "--model.start_from", RUN / "version_2/model")
+    narrow, pixels = reid_zoo.load(RUN / "version_3/model").backbone, torch.randn(8, 3, 32, 32)
+    assert narrow.mlp_width == 96
+    assert torch.cosine_similarity(narrow(pixels), wide.backbone(pixels)).min() > 0.99
 
 
 class Spy(torch.nn.Module):

@@ -216,7 +216,7 @@ def test_the_metric_for_mars_takes_no_features_that_saw_its_test_people():
         reid_zoo.load("ide-gmm-xqda-mars", pretrained=False)
 
 
-@pytest.mark.parametrize("name", sorted(recipes().keys() - {"ide-gmm-xqda-mars", "detector"}))
+@pytest.mark.parametrize("name", sorted(recipes().keys() - {"ide-gmm-xqda-mars", "detector", "text-map"}))
 def test_every_recipe_builds_offline(name, picture):
     model = reid_zoo.load(name, pretrained=False)
     assert 0 < model.embed(picture()).norm() < torch.inf

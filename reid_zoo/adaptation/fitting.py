@@ -42,7 +42,7 @@ def adapt(model: ReIDModel, folder: StrPath, *, skip_unreadable: bool = False, p
 
 def _adapted(model: ReIDModel, samples: Sequence[Sample], folder: StrPath, progress: bool) -> Adapted:
     base = copy.deepcopy(model.base if isinstance(model, Adapted) else model)
-    base.precision = model.precision
+    base.precision, base.text_map = model.precision, None
     base.threshold, calibration = model.record.calibration.get("unadapted", (model.threshold, model.record.calibration))
     base.record = Record(calibration=calibration)
     site = Site(base, samples, progress)
@@ -66,7 +66,7 @@ def _adapted(model: ReIDModel, samples: Sequence[Sample], folder: StrPath, progr
     adapted.centre, adapted.axes, adapted.cuts = centre, axes, cuts
     adapted.camera_statistics, adapted.camera_centres = statistics, centres
     adapted.record = _record(model.record, site, pairs, corrected)
-    adapted.threshold, adapted.precision = base.threshold, model.precision
+    adapted.threshold, adapted.precision, adapted.text_map = base.threshold, model.precision, model.text_map
     adapted.record.calibration = calibration | {"unadapted": (base.threshold, calibration)}
     if corrected:
         _move_threshold(adapted, site, by_camera, F.normalize(seen - centre))

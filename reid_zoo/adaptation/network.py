@@ -62,6 +62,10 @@ class Adapted(ReIDModel):
         """Its own embeddings (N, D), from those of `base`."""
         return damped(F.normalize(embeddings - self.centre), self.axes, self.cuts)
 
+    def embed_text(self, texts: str | Sequence[str]) -> torch.Tensor:
+        """The text map is that of `base`, so a text stresses again what the embeddings play down."""
+        return damped(super().embed_text(texts), self.axes.cpu(), 1 - 1 / (1 - self.cuts.cpu()))
+
     def for_camera(self, camera: str | None) -> "Adapted":
         if camera is None:
             return self
@@ -78,7 +82,7 @@ class Adapted(ReIDModel):
         """A model that knows only this camera. It shares all other weights."""
         own = {id(tensor) for tensor in statistics_of(self.base)}
         shared = {id(tensor): tensor for tensor in (*self.parameters(), *self.buffers()) if id(tensor) not in own}
-        view = copy.deepcopy(self, shared | {id(self._views): {}})
+        view = copy.deepcopy(self, shared | {id(self._views): {}, id(self.text_map): self.text_map})
         write_statistics(view.base, self.camera_statistics[row])
         view.centre, view.cameras = self.camera_centres[row], []
         view.camera_statistics, view.camera_centres = self.camera_statistics[:0], self.camera_centres[:0]

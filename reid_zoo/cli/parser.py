@@ -116,8 +116,11 @@ def _tracking(command: NewCommand) -> None:
 
 def _matching(command: NewCommand) -> None:
     search = command("search", "searching", "Find people among crops, in a site or in a video, and write a page.")
+    search.usage = "%(prog)s [options] (QUERY | --text DESCRIPTION) WHERE"
     search.add_argument("query", metavar="QUERY", help="a crop, a photo or a folder of them; or a person's number")
-    search.add_argument("gallery", metavar="WHERE", help="a folder of crops, a saved gallery, a site or a video")
+    where = search.add_argument("where", metavar="WHERE", help="a folder of crops, a saved gallery, a site or a video")
+    where.required = False  # with --text there is one word; nargs="?" would allow no option between the two
+    search.add_argument("--text", action="append", metavar="DESCRIPTION", help="of clothes and carried things")
     search.add_argument("-k", "--top", type=int, default=10, help="results a query (default: %(default)s)")
     search.add_argument("--track", action="store_true", help="the query's images are the frames of one track")
     search.add_argument("--save-gallery", metavar="FILE", help="keep the gallery's embeddings for later searches")

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from reid_zoo.cli.arguments import crops_and_cameras, image_paths, model_and_gallery, require_free, site_at
 from reid_zoo.cli.tables import print_table
@@ -12,7 +13,8 @@ from reid_zoo.io.images import EXTENSIONS
 from reid_zoo.io.videos import is_video
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.progress import progress_bar
-from reid_zoo.reports.results import query_tile, write_results
+from reid_zoo.reports.page import Tile
+from reid_zoo.reports.results import query_tile, text_tile, write_results
 from reid_zoo.search.gallery import UNKNOWN, Gallery, Match
 from reid_zoo.storage import site_file
 from reid_zoo.tracking.photos import Sought, people_in_pictures
@@ -20,7 +22,8 @@ from reid_zoo.tracking.photos import Sought, people_in_pictures
 
 def search(
     query: str,
-    gallery: str,
+    where: str | None,
+    text: list[str] | None,
     top: int,
     track: bool,
     heat_maps: bool,
@@ -35,6 +38,10 @@ def search(
     precision: str,
     skip_unreadable: bool,
 ) -> None:
+    if (text is None) == (where is None):
+        raise ValueError('Expected QUERY WHERE, or --text "a description" WHERE.')
+    if text and (track or heat_maps or camera):
+        raise ValueError("--track, --heat-maps and --camera are for pictures, not for --text.")
     require_free(output, ".html", overwrite)
     if save_gallery:
         require_free(save_gallery, "", overwrite)
@@ -42,46 +49,67 @@ def search(
             raise ValueError(f"--save-gallery needs a name of its own, such as people.gallery; got {save_gallery}.")
     if top < 1:
         raise ValueError(f"--top must be at least 1, not {top}.")
-    source = Path(gallery).expanduser()
+    source = Path(query if where is None else where).expanduser()
     if site_file.is_site(source) or is_video(source):
         if track or heat_maps or save_gallery:
             raise ValueError(
                 "--track, --heat-maps and --save-gallery are for crops and galleries, not sites and videos."
             )
-        from reid_zoo.cli.site_search import search_site
+        from reid_zoo.cli.site_search import by_number, by_pictures, by_text, report
 
         site = site_at(source if source.is_dir() else None, model, device, precision)
-        queries = query if query.isdecimal() and not os.path.exists(query) else image_paths([query], skip_unreadable)
-        return search_site(site, source, queries, top, camera, false_accepts, output, overwrite, as_json)
+        if text:
+            answers = by_text(site, source, text, top)
+        elif query.isdecimal() and not os.path.exists(query):
+            answers = by_number(site, source, int(query), top, false_accepts)
+        else:
+            answers = by_pictures(site, source, image_paths([query], skip_unreadable), top, camera, false_accepts)
+        return report(answers, source, output, overwrite, as_json)
     if (source / "visits.csv").is_file():
         raise ValueError(
             f"{source} is a result of an earlier version, with no store to search. Track its videos again."
         )
     saved = source.is_file() and source.suffix.lower() not in EXTENSIONS
     network, known = model_and_gallery(model, source if saved else None, device, precision)
-    paths, cameras = crops_and_cameras([query], camera, network, skip_unreadable)
+    if text:
+        network.embed_text(text)  # a model that cannot fails before a folder is embedded
+    paths, cameras = crops_and_cameras([query], camera, network, skip_unreadable) if not text else ([], [])
     known = _gallery(source, network, skip_unreadable) if known is None else known
     if save_gallery:
         known.save(save_gallery, overwrite=overwrite)
-    sought = [Sought(path, path) for path in paths] if track else people_in_pictures(paths, network.pixel_mean.device)
-    seen_by = dict(zip(paths, cameras, strict=True))
-    images, cameras = [one.image for one in sought], [seen_by[str(one.picture)] for one in sought]
-    results = known.search(images, top, camera=cameras, track=track, false_accepts=false_accepts, progress=True)
-    shown = slice(len(paths) // 2, len(paths) // 2 + 1) if track else slice(None)
-    sought, queries = sought[shown], [str(one.picture) for one in sought[shown]]
-    tiles = [query_tile(one.image, one.picture, own) for one, own in zip(sought, cameras[shown], strict=True)]
+    if text:
+        about, tiles, results = (
+            [{"query": one} for one in text],
+            list(map(text_tile, text)),
+            known.search_text(text, top),
+        )
+    else:
+        about, tiles, results = _by_pictures(known, dict(zip(paths, cameras, strict=True)), top, track, false_accepts)
     write_results(output, known, tiles, results, heat_maps=heat_maps, overwrite=overwrite)
     if as_json:
-        found = [one.about() | {"matches": [m._asdict() for m in ms]} for one, ms in zip(sought, results, strict=True)]
+        found = [one | {"matches": [m._asdict() for m in ms]} for one, ms in zip(about, results, strict=True)]
         print(json.dumps({"queries": found}, indent=2))
     else:
         rows = [
             (path, rank, m.name, m.camera or "", f"{m.distance:.4f}", _cutoff(m), "yes" * m.accepted, m.source or "")
-            for path, matches in zip(queries, results, strict=True)
+            for path, matches in zip((one["query"] for one in about), results, strict=True)
             for rank, m in enumerate(matches, 1)
         ]
         print_table(("Query", "Rank", "Name", "Camera", "Distance", "Cut-off", "Accepted", "File"), rows)
     print(f"The ranked crops are in {output}", file=sys.stderr)
+
+
+def _by_pictures(
+    gallery: Gallery, cameras: dict[str, str | None], top: int, track: bool, false_accepts: float
+) -> tuple[list[dict[str, Any]], list[Tile], list[list[Match]]]:
+    """`cameras` are those of the query's files."""
+    paths, device = list(cameras), gallery.model.pixel_mean.device
+    sought = [Sought(path, path) for path in paths] if track else people_in_pictures(paths, device)
+    images, seen_by = [one.image for one in sought], [cameras[str(one.picture)] for one in sought]
+    results = gallery.search(images, top, camera=seen_by, track=track, false_accepts=false_accepts, progress=True)
+    shown = [sought[len(sought) // 2]] if track else sought
+    tiles = [query_tile(one.image, one.picture, cameras[str(one.picture)]) for one in shown]
+    return [one.about() for one in shown], tiles, results
 
 
 def _gallery(source: Path, model: ReIDModel, skip_unreadable: bool) -> Gallery:

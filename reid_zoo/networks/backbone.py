@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 
 import timm
 import torch
-from timm.layers import get_channel_dim
+from timm.layers import Mlp, get_channel_dim
 from timm.models import VisionTransformer, group_parameters
 from torch import nn
 
@@ -29,6 +29,7 @@ class Backbone(nn.Module):
             transformer also "token" (the class token) or "token-avg" (beside the mean patch).
         last_stride: 1 keeps a CNN's last stage at the resolution of the stage before it.
         depth: Keep only so many of a vision transformer's first blocks.
+        mlp_width: Hidden units in each of a vision transformer's MLPs, if fewer than timm's.
     """
 
     def __init__(
@@ -38,12 +39,13 @@ class Backbone(nn.Module):
         pooling: Pooling = "avg",
         last_stride: Literal[1, 2] = 2,
         depth: int | None = None,
+        mlp_width: int | None = None,
     ) -> None:
         super().__init__()
         if pooling not in get_args(Pooling):
             raise ValueError(f"pooling must be one of {', '.join(get_args(Pooling))}; got {pooling!r}.")
         self.name, self.input_size, self.pooling, self.last_stride = name, input_size, pooling, last_stride
-        self.depth = depth
+        self.depth, self.mlp_width = depth, mlp_width
         self.network: Any = self._create(pretrained=False)
         self.prefix_tokens = getattr(self.network, "num_prefix_tokens", 0)
         if pooling.startswith("token") and not self.prefix_tokens:
@@ -55,6 +57,8 @@ class Backbone(nn.Module):
 
     def pretrained(self) -> Any:
         """The same network with timm's weights, which are downloaded the first time."""
+        if self.mlp_width is not None:
+            raise ValueError("timm's weights do not fit an mlp_width. Give a start_from, whose MLPs are then pruned.")
         try:
             return self._create(pretrained=True)
         except (OSError, RuntimeError) as error:
@@ -107,6 +111,8 @@ class Backbone(nn.Module):
             if not isinstance(network, VisionTransformer) or not 0 < self.depth <= len(network.blocks):
                 raise ValueError(f"{self.name} is not a vision transformer with {self.depth} blocks to keep.")
             network.blocks = network.blocks[: self.depth]
+        if self.mlp_width is not None:
+            _narrow_mlps(network, self.name, self.mlp_width)
         return network.to(memory_format=torch.channels_last)
 
 
@@ -172,6 +178,19 @@ def timm_config(name: str) -> timm.models.PretrainedCfg:
             f"timm has no backbone {name!r}. `timm.list_models(pretrained=True)` lists them. {IMPORT_HINT}"
         )
     return config
+
+
+def resize_mlp(mlp: Mlp, width: int) -> None:
+    """It gets new layers, with random weights."""
+    mlp.fc1, mlp.fc2 = nn.Linear(mlp.fc1.in_features, width), nn.Linear(width, mlp.fc2.out_features)
+
+
+def _narrow_mlps(network: Any, name: str, width: int) -> None:
+    mlps = [block.mlp for block in network.blocks] if isinstance(network, VisionTransformer) else []
+    if not mlps or not all(type(mlp) is Mlp and 0 < width <= mlp.fc1.out_features for mlp in mlps):
+        raise ValueError(f"{name} is not a vision transformer whose MLPs have {width} hidden units to keep.")
+    for mlp in mlps:
+        resize_mlp(mlp, width)
 
 
 def _remove_last_stride(network: Any, name: str) -> None:

@@ -53,6 +53,8 @@ class ZooModel(nn.Module):
         self.threshold: float | None = None
         self.precision = torch.float32
         self.record = Record()
+        # From a text's features and a 1 to embeddings. It is no buffer, as it has no part in the model's identity.
+        self.text_map: torch.Tensor | None = None
 
     def arguments(self) -> dict[str, Any]:
         """The constructor's arguments, other than `preprocessing`, as JSON values."""
@@ -112,7 +114,8 @@ class ZooModel(nn.Module):
         model = self._storable()
         config, parameters = config_of(model), sum(weight.numel() for weight in self.parameters())
         card = model_card(config, parameters, getattr(self, "dimensions", None))
-        return write_folder(Checkpoint(config, model.state_dict()), card, folder, half=half, overwrite=overwrite)
+        checkpoint = Checkpoint(config, model.state_dict(), self.text_map)
+        return write_folder(checkpoint, card, folder, half=half, overwrite=overwrite)
 
     def push_to_hub(self, repository: str, *, private: bool = True, overwrite: bool = False) -> str:
         """Upload to "org/name" on the Hugging Face Hub, and return the address that loads exactly this upload."""

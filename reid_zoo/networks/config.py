@@ -29,7 +29,7 @@ def held(model: ReIDModel | Mapping[str, Any]) -> ReIDModel:
 
 def restore(checkpoint: Checkpoint, source: StrPath) -> ZooModel:
     """Strictly: every tensor of the model, in its shape, and no other."""
-    config, weights = checkpoint
+    config, weights, text_map = checkpoint
     try:
         with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
             model = build(config)
@@ -42,6 +42,7 @@ def restore(checkpoint: Checkpoint, source: StrPath) -> ZooModel:
             f"The weights of {source} do not fit the model in {len(misfits)} places, such as {misfits[0]}."
         )
     model.load_state_dict(weights)
+    model.text_map = None if text_map is None else text_map.float()
     return model
 
 

@@ -18,6 +18,7 @@ from reid_zoo.io.boxes import Boxes, BoxFormat, crops_in
 from reid_zoo.io.images import Colour, Images, OneImage, as_list, read_batch
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.occlusion import covered, heat_map
+from reid_zoo.networks.siglip import text_features
 from reid_zoo.progress import progress_bar
 
 BATCH_SIZE = 32
@@ -110,6 +111,22 @@ class ReIDModel(ZooModel):
         embeddings = torch.zeros(len(crops), self.dimensions)
         embeddings[rows] = self.for_camera(camera).embed([crops[row] for row in rows], batch_size=batch_size)
         return embeddings
+
+    def embed_text(self, texts: str | Sequence[str]) -> torch.Tensor:
+        """A row (D,) of unit length for each description. Its product with an embedding is higher the better it fits.
+
+        The first call downloads the text encoder.
+        """
+        if self.text_map is None:
+            raise ValueError(
+                f"{self.title} cannot search by text, as it has no text map. Use a model that has one, such as the "
+                "default, or fit one with `reid-zoo fit --config text-map`."
+            )
+        texts = [texts] if isinstance(texts, str) else list(texts)
+        if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
+            raise ValueError('Expected descriptions, such as "a person in a red jacket".')
+        features = text_features(self.record.training["text_map"]["encoder"], texts)
+        return F.normalize(features @ self.text_map[:-1] + self.text_map[-1])
 
     def heat_maps(
         self,

@@ -18,6 +18,10 @@ def query_tile(image: OneImage, picture: OneImage | None = None, camera: str | N
     return Tile(shown, "query", os.path.basename(str(image if picture is None else picture)), camera=camera)
 
 
+def text_tile(description: str) -> Tile:
+    return Tile(None, "text", description)
+
+
 def write_results(
     file: StrPath,
     gallery: Gallery,
@@ -30,7 +34,7 @@ def write_results(
     pairs = zip(queries[:SHOWN_QUERIES], results, strict=False)
     rows = [Row(query, list(map(_tile, matches))) for query, matches in pairs]
     summary = f"Showing {len(rows)} of {len(queries)} queries against {len(gallery)} entries, nearest first. "
-    if gallery.model.threshold is not None:
+    if any(match.cutoff is not None for matches in results for match in matches):
         summary += "A green frame marks a crop under its cut-off, which is near enough to count as the same person."
     if heat_maps:
         rows, summary = with_heat(gallery.model, rows), f"{summary} {CAPTION}"

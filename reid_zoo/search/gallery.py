@@ -132,6 +132,15 @@ class Gallery:
                 self._matches(*each, k) for each in zip(queries, about, rules, self._ranked(queries, k), strict=True)
             ]
 
+    def search_text(self, texts: str | Sequence[str], k: int = 10) -> list[list[Match]]:
+        """For each description, the `k` entries that fit it best. Text only ranks, so none is accepted."""
+        if k < 1:
+            raise ValueError(f"k must be at least 1, not {k}.")
+        queries = self.model.embed_text(texts)
+        with self._lock:
+            rankings = self._nearest(queries, k) if len(self) else [[] for _ in queries]
+            return [self._matches(q, Entry(""), None, ranking, k) for q, ranking in zip(queries, rankings, strict=True)]
+
     def search_mean(self, mean: torch.Tensor, k: int = 10) -> list[Match]:
         """As `search`, for a track of which only the mean (D,) of its crops' embeddings is at hand."""
         return self.search(torch.stack([mean, mean]), k, track=True)[0]
@@ -235,7 +244,7 @@ class Gallery:
         return rankings
 
     def _matches(self, query: torch.Tensor, about: Entry, rule: Rule | None, ranking: Ranking, k: int) -> list[Match]:
-        if not query.any():
+        if not (ranking and query.any()):
             return []
         entries = [self._entries[row] for _, row in ranking]
         rival = next((d for (d, _), entry in zip(ranking, entries, strict=True) if entry.name != entries[0].name), 0)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
 from reid_zoo.files import StrPath, fingerprint
 from reid_zoo.files.manifest import is_plain_file, recorded_files
 from reid_zoo.io.footage import open_footage
-from reid_zoo.io.images import Colour, Images, as_list
+from reid_zoo.io.images import Colour, Images, OneImage, as_list
 from reid_zoo.matching.rule import Rule
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.config import identity_of
@@ -34,7 +34,7 @@ from reid_zoo.storage import site_file
 from reid_zoo.tracking.detectors import DetectorLike
 from reid_zoo.tracking.hub_detector import hashed
 from reid_zoo.tracking.loop import crops_embedded, rule_for
-from reid_zoo.tracking.photos import Sought, people_in_pictures
+from reid_zoo.tracking.photos import people_in_pictures
 from reid_zoo.zoo.loading import reid_model
 
 WRITTEN_UP_TO = 50_000  # tracklets, beyond which the text files and the page wait for `write`
@@ -161,9 +161,10 @@ class Site:
 
     def search(
         self,
-        query: Images | Sequence[Sought] | None = None,
+        query: Images | None = None,
         k: int = 10,
         *,
+        text: str | Sequence[str] | None = None,
         person: int | None = None,
         color: Colour = "rgb",
         camera: str | None = None,
@@ -173,28 +174,36 @@ class Site:
 
         Args:
             query: Crops or whole photos, as `embed` takes them. The people in a photo come from left to right.
+            text: Instead, a description of clothes and carried things, or several. Text only ranks, and never accepts.
             person: Instead, one of the site, to find whom they are most like.
             camera: Where the query was taken, for an adapted model.
             false_accepts: The share of strangers that may be accepted as anybody.
         """
-        if (query is None) == (person is None) or k < 1:
-            raise ValueError("Give either a query or a person, and a k of at least 1.")
-        rule = Rule.of(self.model, false_accepts, person is not None or camera is not None)
+        if sum(given is not None for given in (query, text, person)) != 1 or k < 1:
+            raise ValueError("Give either a query, a text or a person, and a k of at least 1.")
         if query is not None:
-            crops = crops_embedded(self.model.for_camera(camera), [one.image for one in self.people_in(query, color)])
+            sought = people_in_pictures(as_list(query, color), self.model.pixel_mean.device)
+            return self.search_crops([one.image for one in sought], k, camera, false_accepts)
+        if text is not None:
+            return self._hits([(row, None) for row in self.model.embed_text(text).numpy()], k)
+        with self.database.transaction() as store:
+            mean = mean_of(store.latest_tracklets([person := store.resolved(person or 0)], RECENT))
+        return self._hits([(mean, Rule.of(self.model, false_accepts, True))], k, person)
+
+    def search_crops(
+        self, crops: Sequence[OneImage], k: int, camera: str | None, false_accepts: float
+    ) -> list[list[Hit]]:
+        """As `search`, where each image is known to be one person's crop."""
+        rule = Rule.of(self.model, false_accepts, camera is not None)
+        embedded = crops_embedded(self.model.for_camera(camera), crops)
+        return self._hits([(crop.embedding, None if crop.shows_nobody else rule) for crop in embedded], k)
+
+    def _hits(
+        self, queries: Sequence[tuple[np.ndarray, Rule | None]], k: int, besides: int | None = None
+    ) -> list[list[Hit]]:
         with self.database.transaction() as store:
             self._require_model(store)
-            if person is None:
-                return [hits_for(store, self.looks, c.embedding, k, None if c.shows_nobody else rule) for c in crops]
-            mean = mean_of(store.latest_tracklets([person := store.resolved(person)], RECENT))
-            return [hits_for(store, self.looks, mean, k, rule, person)]
-
-    def people_in(self, query: Any, color: Colour = "rgb") -> list[Sought]:
-        """Whom `search` would seek. It takes these in the place of the query."""
-        given: list[Any] = as_list(query, color)
-        return (
-            given if given and isinstance(given[0], Sought) else people_in_pictures(given, self.model.pixel_mean.device)
-        )
+            return [hits_for(store, self.looks, embedding, k, rule, besides) for embedding, rule in queries]
 
     def merge(self, first: int, second: int) -> int:
         """They are one person, who goes on under the older number. That is returned."""

@@ -22,6 +22,7 @@ from reid_zoo.storage.tensors import restored, stored
 
 FORMAT_VERSION = 1
 LIGHTNING_KEY = "reid_zoo"
+TEXT_MAP = "text_map"
 AS_SAVED = "fingerprint"  # in a config: of the rest of it and of the card, by which an edit of either is noticed
 WRAP_HINT = "For weights from elsewhere, use `reid_zoo.wrap`: see docs/outside-models.md."
 
@@ -29,13 +30,15 @@ WRAP_HINT = "For weights from elsewhere, use `reid_zoo.wrap`: see docs/outside-m
 class Checkpoint(NamedTuple):
     config: Mapping[str, Any]
     weights: Mapping[str, torch.Tensor]
+    text_map: torch.Tensor | None = None
 
 
 def write_folder(checkpoint: Checkpoint, card: str, folder: StrPath, *, half: bool, overwrite: bool) -> Path:
     folder = Path(folder).expanduser()
     require_free_folder(folder, overwrite)
     checkpoint = _without_shipped(checkpoint)
-    weights = safetensors.torch.save(stored(checkpoint.weights, half))
+    text_map = {} if checkpoint.text_map is None else {TEXT_MAP: checkpoint.text_map}
+    weights = safetensors.torch.save(stored({**checkpoint.weights, **text_map}, half))
     config = {**checkpoint.config, "sha256": hashlib.sha256(weights).hexdigest()}
     config[AS_SAVED] = _fingerprint(config, card)
     with atomic(folder, overwrite=overwrite, earlier=_earlier, last=[CONFIG]) as draft:
@@ -113,7 +116,8 @@ def _read_folder(folder: Path) -> Checkpoint:
         own = restored(safetensors.torch.load(weights))
     except safetensors.SafetensorError as error:
         raise ValueError(f"{folder / WEIGHTS} is not a safetensors file: {error}") from error
-    return Checkpoint(config, _borrowed(config, folder) | own)
+    text_map = own.pop(TEXT_MAP, None)
+    return Checkpoint(config, _borrowed(config, folder) | own, text_map)
 
 
 def _without_shipped(checkpoint: Checkpoint) -> Checkpoint:
@@ -130,7 +134,7 @@ def _without_shipped(checkpoint: Checkpoint) -> Checkpoint:
         ):
             weights = {key: tensor for key, tensor in weights.items() if key not in copied}
             config.setdefault("builds_on", {})[part] = {"name": name, "sha256": base.config["sha256"]}
-    return Checkpoint(config, weights)
+    return Checkpoint(config, weights, checkpoint.text_map)
 
 
 def _borrowed(config: Mapping[str, Any], folder: Path) -> dict[str, torch.Tensor]:

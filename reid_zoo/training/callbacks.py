@@ -29,8 +29,9 @@ class SaveModel(Callback):
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.is_global_zero and not trainer.fast_dev_run:  # type: ignore[attr-defined]
-            cast(ZooModule, pl_module).model.save_pretrained(self.folder, half=True)
-            print(f"Saved {self.name} in {self.folder}", file=sys.stderr)
+            module = cast(ZooModule, pl_module)
+            module.model.save_pretrained(self.folder, half=module.saves_half)
+            print(f"Saved {module.model.title} in {self.folder}", file=sys.stderr)
 
 
 class SavePredictions(Callback):

@@ -68,9 +68,12 @@ class Imitation(nn.Module):
 
     def forward(self, features: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """One less their cosine, and how differently the two rank the teacher's recent embeddings."""
+        # The batch replaces random rows, as a queue would have to be copied in every step. It does not rank itself.
+        own = torch.randperm(REMEMBERED, device=targets.device)[: len(targets)]
+        self.recent[own] = targets[:REMEMBERED]
         with torch.autocast(features.device.type, enabled=False):
             found = F.normalize(self.head(features.float()))
-            student, teacher = ((side @ self.recent.T / TEMPERATURE).log_softmax(dim=1) for side in (found, targets))
-        self.recent = torch.cat([targets, self.recent])[:REMEMBERED]
+            cosines = ((side @ self.recent.T).index_fill(1, own, -1) for side in (found, targets))
+            student, teacher = ((side / TEMPERATURE).log_softmax(dim=1) for side in cosines)
         ranking = F.kl_div(student, teacher, reduction="batchmean", log_target=True)
         return 1 - (found * targets).sum(dim=1).mean(), ranking

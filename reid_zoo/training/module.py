@@ -37,6 +37,7 @@ class ZooModule(LightningModule):
     """
 
     model: Any  # each subclass knows its own kind
+    saves_half = True  # whether `fit` rounds the weight matrices to float16
 
     def __init__(self, model: ZooModel, start_from: str | None = None) -> None:
         super().__init__()

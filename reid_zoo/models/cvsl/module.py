@@ -18,7 +18,7 @@ from reid_zoo.models.cvsl.balance import balance
 from reid_zoo.models.cvsl.fusion import FusionKind
 from reid_zoo.models.cvsl.losses import look_alike_loss, viewpoint_loss
 from reid_zoo.models.cvsl.network import CVSL
-from reid_zoo.models.ide.module import take_over
+from reid_zoo.models.ide.module import start_arguments, take_over
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.models.pose.network import BATCH_SIZE, as_pose
 from reid_zoo.networks.backbone import Backbone, Pooling
@@ -75,8 +75,10 @@ class CVSLModule(EmbeddingModule):
         **kwargs: Any,
     ) -> None:
         estimator = as_pose(load(pose, device="cpu"))
+        start = start_arguments(kwargs)
+        shape = {"linear_map": needs_map(kwargs), "mlp_width": start.get("appearance", start).get("mlp_width")}
         with torch.device("meta"):
-            appearance = IDE(backbone, input_size, pooling, last_stride, linear_map=needs_map(kwargs))
+            appearance = IDE(backbone, input_size, pooling, last_stride, **shape)
         model = CVSL(
             appearance.arguments(),
             network_of(estimator),

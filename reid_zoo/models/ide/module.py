@@ -1,6 +1,7 @@
 """Training IDE, as published or with the additions of Luo et al.'s "Bag of Tricks" (2019)."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any, Literal
 
 import torch
@@ -8,16 +9,18 @@ import torch.nn.functional as F
 
 from reid_zoo.data.loaders import TrainBatch
 from reid_zoo.data.samples import Kind
-from reid_zoo.io.images import Size
+from reid_zoo.io.images import Size, read_batch
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone, Pooling
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.storage import checkpoint
 from reid_zoo.training.embedding import EmbeddingModule, needs_map
 from reid_zoo.training.lending import keep_blocks, lend_weights
-from reid_zoo.zoo.loading import locate
+from reid_zoo.training.pruning import prune_mlps
+from reid_zoo.zoo.loading import load, locate
 
 NOBODY_WEIGHT = 0.25  # to overlook a person is the worse mistake
+PRUNING_CROPS = 512
 
 
 class IDEModule(EmbeddingModule):
@@ -38,6 +41,8 @@ class IDEModule(EmbeddingModule):
             with; by default, evenly spaced ones.
         marks_nobody: End each embedding with the chance that the crop shows no person, as learnt from `nobody` data.
             By default, if `start_from` does.
+        mlp_width: Hidden units in each of a vision transformer's MLPs. Wider ones of `start_from` are pruned to it.
+            By default, as many as `start_from` has.
     """
 
     model: IDE
@@ -57,20 +62,38 @@ class IDEModule(EmbeddingModule):
         depth: int | None = None,
         teacher_blocks: Sequence[int] | None = None,
         marks_nobody: bool | None = None,
+        mlp_width: int | None = None,
         **kwargs: Any,
     ) -> None:
-        if marks_nobody is None:
-            marks_nobody = _marks_nobody(kwargs)
-        mapped, self.teacher_blocks = needs_map(kwargs), teacher_blocks
-        model = IDE(backbone, input_size, pooling, last_stride, bn_neck, mapped, mean, std, mirror, depth, marks_nobody)
+        inherited = start_arguments(kwargs)
+        model = IDE(
+            backbone,
+            input_size,
+            pooling,
+            last_stride,
+            bn_neck,
+            needs_map(kwargs),
+            mean,
+            std,
+            mirror,
+            depth,
+            inherited.get("marks_nobody", False) if marks_nobody is None else marks_nobody,
+            inherited.get("mlp_width") if mlp_width is None else mlp_width,
+        )
+        self.teacher_blocks = teacher_blocks
         super().__init__(model, **kwargs)
+        if self.backbone.mlp_width is not None and self.optimization.rewind:
+            raise ValueError("rewind goes back to timm's weights, which do not fit an mlp_width.")
         self.identity.dropout = torch.nn.Dropout(dropout)
 
     def begin_with(self, start: ZooModel, source: str) -> None:
+        self.knows_nobody = getattr(start, "marks_nobody", False)
+        if isinstance(start, IDE) and (self.backbone.mlp_width or inf) < (start.backbone.mlp_width or inf):
+            self.has_weights = False  # pruning needs the training crops, so it waits for `initialise`
+            return
         if (numbers := take_over(self.model, start, self.teacher_blocks)) is None:
             super().begin_with(start, source)
         self._note_blocks(numbers)
-        self.knows_nobody = getattr(start, "marks_nobody", False)
 
     def kinds_used(self) -> set[Kind]:
         return super().kinds_used() | ({"nobody"} if self.model.marks_nobody else set())
@@ -88,6 +111,8 @@ class IDEModule(EmbeddingModule):
             raise ValueError("The data shows nobody. Mix it with crops of people.")
 
     def initialise(self) -> None:
+        if self.start_from is not None:
+            return self.begin_with(self._pruned(load(self.start_from, device="cpu")), self.start_from)
         lender = None if self.distillation is None else self.distillation.teachers[0].model
         numbers = None if lender is None else lend_weights(lender, self.backbone, self.teacher_blocks)
         if numbers is None:
@@ -113,6 +138,14 @@ class IDEModule(EmbeddingModule):
             losses["nobody"] = F.softplus(logits[:people]).mean() + NOBODY_WEIGHT * F.softplus(-logits[people:]).mean()
         return losses
 
+    def _pruned(self, start: Any) -> Any:
+        sets = [part.fitting.train for part in self.data.parts if part.kind != "nobody"]
+        paths = [
+            sample.path for samples in sets for sample in samples[:: 1 + len(samples) * len(sets) // PRUNING_CROPS]
+        ]
+        prune_mlps(start.backbone, self.backbone.mlp_width or 0, start.normalise(read_batch(paths, start.input_size)))
+        return start
+
     def _note_blocks(self, numbers: list[int] | None) -> None:
         if numbers is not None and self.backbone.depth is not None:
             self.model.record.training["blocks"] = numbers
@@ -132,6 +165,7 @@ def take_over(model: IDE, start: ZooModel, chosen: Sequence[int] | None = None) 
     return numbers
 
 
-def _marks_nobody(options: dict[str, Any]) -> bool:
+def start_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of the network that a module with these options starts from, if any."""
     source = options.get("start_from")
-    return source is not None and bool(checkpoint.read(locate(source)).config["arguments"].get("marks_nobody"))
+    return {} if source is None else dict(checkpoint.read(locate(source)).config["arguments"])

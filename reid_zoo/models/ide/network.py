@@ -34,10 +34,11 @@ class IDE(NeckedModel):
         mirror: bool = False,
         depth: int | None = None,
         marks_nobody: bool = False,
+        mlp_width: int | None = None,
     ) -> None:
         pretraining = timm_config(backbone)
         super().__init__(input_size, mean or pretraining.mean, std or pretraining.std)
-        self.backbone = Backbone(backbone, self.input_size, pooling, last_stride, depth)
+        self.backbone = Backbone(backbone, self.input_size, pooling, last_stride, depth, mlp_width)
         self.add_neck(self.backbone.dimensions, bn_neck, linear_map)
         self.mirror, self.marks_nobody = mirror, marks_nobody
         if marks_nobody:
@@ -46,7 +47,12 @@ class IDE(NeckedModel):
 
     def arguments(self) -> dict[str, Any]:
         # These are left out while unset, which keeps the identity of models and galleries that never named them.
-        optional = {"mirror": self.mirror, "depth": self.backbone.depth, "marks_nobody": self.marks_nobody}
+        optional = {
+            "mirror": self.mirror,
+            "depth": self.backbone.depth,
+            "marks_nobody": self.marks_nobody,
+            "mlp_width": self.backbone.mlp_width,
+        }
         return {
             "backbone": self.backbone.name,
             "pooling": self.backbone.pooling,
