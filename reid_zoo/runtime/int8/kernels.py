@@ -7,9 +7,11 @@ from typing import Any
 import numba
 import numpy as np
 
+from reid_zoo.runtime.int8.tiles import COLUMNS, ROWS, multiply_tile
+
 GELU_REACH = np.float32(4)
 HEAD_WIDTH = 64  # of every DINOv2
-LANES = 64  # numbers that one turn of a vectorised loop takes at most
+SKEW = 16  # floats in a cache line. Rows that are so much longer do not evict each other.
 SCORE_SCALE = np.float32(HEAD_WIDTH**-0.5 / 32)
 EXP_TERMS = tuple(np.float32(1 / math.factorial(power)) for power in range(4, -1, -1))
 
@@ -81,28 +83,24 @@ def attention_to_bytes(
     out: np.ndarray,
 ) -> None:
     """Restore queries, keys and values, attend within each image, and round again. `ranges` become those of `out`."""
-    heads, padded = out.shape[1] // HEAD_WIDTH, tokens + -tokens % LANES
-    parts = np.zeros((3 * heads, padded, HEAD_WIDTH), np.float32)
-    weights, attended = np.empty((tokens, padded), np.float32), np.empty((heads, padded, HEAD_WIDTH), np.float32)
-    joined, totals = np.empty((heads, HEAD_WIDTH), np.float32), np.empty((heads, padded), np.float32)
-    own_sums, own_bias = sums.reshape(-1, HEAD_WIDTH), bias.reshape(-1, HEAD_WIDTH)
+    width, padded = out.shape[1], tokens + -tokens % COLUMNS
+    parts, attended = _aligned(padded, 3 * width + SKEW), _aligned(padded, width + SKEW)
+    queries, weights, totals = _aligned(HEAD_WIDTH, padded), _aligned(padded, padded), _aligned(1, padded)[0]
     for first in range(0, len(products), tokens):
         for token in range(tokens):
-            given, (low, step) = products[first + token].reshape(-1, HEAD_WIDTH), ranges[first + token]
-            for part in range(3 * heads):
-                for n in range(given.shape[1]):
-                    parts[part, token, n] = given[part, n] * step + low * own_sums[part, n] + own_bias[part, n]
-        for head in range(heads):
-            np.dot(parts[heads + head, :tokens], parts[head].T, weights)
-            _exponentials(weights, totals[head])
-            np.dot(weights.T, parts[2 * heads + head, :tokens], attended[head])
-        for token in range(tokens):
-            for head in range(heads):
-                share = ONE / totals[head, token]
-                for n in range(joined.shape[1]):
-                    joined[head, n] = attended[head, token, n] * share
-            row = first + token
-            ranges[row, 0], ranges[row, 1] = _row_to_bytes(joined.reshape(-1), levels, out[row])
+            given, restored, (low, step) = products[first + token], parts[token], ranges[first + token]
+            for n in range(len(given)):
+                restored[n] = given[n] * step + low * sums[n] + bias[n]
+        for head in range(0, width, HEAD_WIDTH):
+            for token in range(tokens):
+                query = parts[token, head : head + HEAD_WIDTH]
+                for n in range(HEAD_WIDTH):
+                    queries[n, token] = query[n]
+            _multiply(parts[:, width + head :], queries, weights, tokens, HEAD_WIDTH)
+            _softmax(weights[:tokens], totals)
+            _multiply(weights.T, parts[:, 2 * width + head :], attended[:, head : head + HEAD_WIDTH], tokens, tokens)
+        for row in range(first, first + tokens):
+            ranges[row, 0], ranges[row, 1] = _row_to_bytes(attended[row - first][:width], levels, out[row])
 
 
 @kernel
@@ -151,8 +149,24 @@ def relu_to_bytes(
 
 
 @kernel
-def _exponentials(scores: np.ndarray, totals: np.ndarray) -> None:
-    """The numerators of a softmax down each column, in place, and its denominators. Rows would not be vectorised."""
+def _aligned(rows: int, columns: int) -> np.ndarray:
+    """Zeros that begin at a cache line, as a vector that spans two takes twice as long to load."""
+    room = np.zeros(rows * columns + SKEW, np.float32)
+    start = (SKEW - np.intp(room.ctypes.data) // 4 % SKEW) % SKEW
+    return room[start : start + rows * columns].reshape(rows, columns)
+
+
+@kernel
+def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, rows: int, depth: int) -> None:
+    """So many `rows` of `out`, or a few more to fill a tile."""
+    for column in range(0, out.shape[1], COLUMNS):
+        for row in range(0, rows, ROWS):
+            multiply_tile(left, right, out, row, column, depth)
+
+
+@kernel
+def _softmax(scores: np.ndarray, totals: np.ndarray) -> None:
+    """Down each column, in place. Along rows it would not be vectorised."""
     highest = scores[0].copy()
     for key in range(len(scores)):
         row = scores[key]
@@ -170,6 +184,12 @@ def _exponentials(scores: np.ndarray, totals: np.ndarray) -> None:
                 power *= power
             row[n] = power
             totals[n] += power
+    for n in range(len(totals)):
+        totals[n] = ONE / totals[n]
+    for key in range(len(scores)):
+        row = scores[key]
+        for n in range(len(row)):
+            row[n] *= totals[n]
 
 
 @kernel
