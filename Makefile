@@ -48,9 +48,9 @@ lint: install
 # Speed beside torchreid and Intel's model; with DEVICE=cuda, on a GPU. docs/speed.md says what it needs.
 bench: install
 	$(INSTALL) --editable '.[bench]'
-	$(if $(filter cpu,$(DEVICE)),$(BIN)/python benchmarks/speed_intel.py)
-	for work in embed score train; do $(BIN)/python benchmarks/speed_$$work.py $(DEVICE) || exit 1; done
-	$(BIN)/python benchmarks/$(if $(filter cuda,$(DEVICE)),speed_to_accuracy,speed_commands).py
+	$(if $(filter cpu,$(DEVICE)),$(BIN)/python -m benchmarks.speed.embedding_intel)
+	for work in embedding_torchreid scoring training; do $(BIN)/python -m benchmarks.speed.$$work $(DEVICE) || exit 1; done
+	$(BIN)/python -m benchmarks.speed.$(if $(filter cuda,$(DEVICE)),time_to_accuracy,commands)
 
 # make publish HUB=org [OPTIONS=--public]
 publish: install

@@ -20,7 +20,7 @@ from PIL import Image
 
 import reid_zoo
 from reid_zoo.data.benchmarks.pictures import labels_of
-from reid_zoo.io.detections import Detections, areas, overlaps
+from reid_zoo.io.detections import Detections, areas, box_iou
 
 UNSURE = 0.3
 EMPTY_EVERY = 4  # of VOC's pictures without people
@@ -39,7 +39,7 @@ def save(title, name, image, labels):
 
 def completed(detector, image, boxes, scores=1.0):
     labels, found = Detections.of(boxes, scores), detector.detect(image, min_score=0.8).boxes
-    others = found[overlaps(found, labels.boxes).max(axis=1, initial=0) < 0.2]
+    others = found[box_iou(found, labels.boxes).max(axis=1, initial=0) < 0.2]
     return Detections.of(np.r_[labels.boxes, others], np.r_[labels.scores, np.full(len(others), UNSURE)])
 
 
@@ -77,9 +77,9 @@ def shanghai(detector, root):
         with detector.inference():
             found, larger = (detector.at_scale(np.array(image), scale, 0.15) for scale in (0.7, 1.2))
         # Sure where it is found at both scales. The larger one also sees the far crowd.
-        agreement = (overlaps(found.boxes, larger.boxes) > 0.6) * larger.scores
+        agreement = (box_iou(found.boxes, larger.boxes) > 0.6) * larger.scores
         sure = found.scores + agreement.max(axis=1, initial=0) > 1.1
-        others = larger.boxes[overlaps(larger.boxes, found.boxes).max(axis=1, initial=0) < 0.5]
+        others = larger.boxes[box_iou(larger.boxes, found.boxes).max(axis=1, initial=0) < 0.5]
         boxes, scores = np.r_[found.boxes, others], np.r_[np.where(sure, 1, UNSURE), np.full(len(others), UNSURE)]
         for count, (left, top, right, bottom) in enumerate(TILES):
             inside = boxes.clip([left, top] * 2, [right, bottom] * 2) - [left, top] * 2

@@ -16,7 +16,7 @@ import reid_zoo
 from reid_zoo.adaptation.norms import read_statistics
 from reid_zoo.adaptation.pairing import likely_pairs
 from reid_zoo.data.benchmarks import PeopleFolders, Synthetic
-from reid_zoo.matching.groups import Groups, cluster
+from reid_zoo.matching.clusters import Clusters, cluster
 from reid_zoo.models.ide.network import IDE
 
 CASTS = {"door": (1, 0.6, 0.4), "hall": (0.4, 0.6, 1)}
@@ -274,7 +274,7 @@ def test_linking_equals_average_linkage_and_respects_conflicts(seed):
     )
     assert adjusted_rand_score(cluster(means, 0.55), wanted) > 0.98
     times = torch.randint(60, (300,)).tolist()
-    groups = Groups(means.clone(), [(a, b) for a in range(300) for b in range(a) if times[a] == times[b]])
+    groups = Clusters(means.clone(), [(a, b) for a in range(300) for b in range(a) if times[a] == times[b]])
     groups.link(list(range(300)), 0.55)
     people = torch.from_numpy(groups.owner)
     assert len(set(zip(people.tolist(), times, strict=True))) == 300

@@ -19,11 +19,11 @@ from reid_zoo.data.body import Body
 from reid_zoo.data.rendering import passers_by
 from reid_zoo.data.sampler import IdentitySampler
 from reid_zoo.data.samples import Sample
-from reid_zoo.models.cvsl.balance import balance
 from reid_zoo.models.cvsl.losses import look_alike_loss, viewpoint_loss
 from reid_zoo.models.cvsl.module import CVSLModule
 from reid_zoo.models.cvsl.network import Parts
 from reid_zoo.models.cvsl.shape import ShapeBranch
+from reid_zoo.models.cvsl.shape_weight import fit_shape_weight
 from reid_zoo.training.adversary import ClothesAdversary, adversarial_loss
 
 SMALL = ["--model.backbone=test_resnet.r160_in1k", "--model.pretrained=false", "--model.input_size=[64, 32]"]
@@ -135,7 +135,7 @@ def test_the_shape_counts_more_where_clothes_mislead_and_less_where_joints_are_d
 
     def weight(appearance, shape, trust=1.0):
         monkeypatch.setattr(model, "inspect", lambda paths: Parts(None, appearance, shape, None))
-        balance(model, samples)
+        fit_shape_weight(model, samples)
         fused, weights = model.fusion({"appearance": appearance, "shape": shape}, torch.full((64, 1), trust))
         torch.testing.assert_close(fused.norm(dim=1), torch.ones(64))
         return weights.mean()
@@ -224,7 +224,7 @@ def test_other_keypoints_and_an_appearance_model_to_start_from(cli, model, peopl
 
 
 def test_the_missing_ltcc_weights_explain_the_whole_way():
-    way = r"(?s)naiq.github.io.*agreement.*GPU.*fit --config cvsl-ltcc.*cvsl-dinov2-ltcc.*meanwhile: cvsl-mixed"
+    way = r"(?s)naiq.github.io.*agreement.*GPU.*fit --config cvsl-ltcc.*cvsl-dinov2-ltcc.*meanwhile: .*cvsl-mixed"
     with pytest.raises(FileNotFoundError, match=way):
         reid_zoo.load("cvsl-ltcc")
 

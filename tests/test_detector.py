@@ -14,11 +14,11 @@ import reid_zoo
 from reid_zoo.data.loaders import TrainBatch
 from reid_zoo.data.scene import SIZE, Walk, scene
 from reid_zoo.evaluation.detection import detection_scores
-from reid_zoo.io.detections import Detections, overlaps
+from reid_zoo.io.detections import Detections, box_iou
 from reid_zoo.io.frames import Frame
 from reid_zoo.models.detector.module import DetectorModule
 from reid_zoo.models.detector.network import MIN_SCORE
-from reid_zoo.tracking.detectors import Detecting
+from reid_zoo.tracking.detectors import PersonDetector
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def two_people(time=1):
 
 def finds(found, truth):
     """The rendered boxes are wider than their people."""
-    return len(found) == len(truth) and (overlaps(truth.boxes, found.boxes).max(axis=1) > 0.25).all()
+    return len(found) == len(truth) and (box_iou(truth.boxes, found.boxes).max(axis=1) > 0.25).all()
 
 
 @pytest.mark.parametrize("precision", ["auto", "float32", "bfloat16"])
@@ -59,7 +59,7 @@ def test_int8_agrees_with_floats(detector):
     ours, exact = (
         model.detect(two_people()[0]) for model in (detector, reid_zoo.load("detector", precision="float32"))
     )
-    assert (overlaps(ours.boxes, exact.boxes).max(axis=1) > 0.85).all()
+    assert (box_iou(ours.boxes, exact.boxes).max(axis=1) > 0.85).all()
 
 
 def test_it_finds_somebody_who_is_tilted_or_fills_the_picture(detector):
@@ -80,14 +80,14 @@ def in_4k(time, present):
 @pytest.mark.parametrize("empty", [0, 3])
 def test_people_75_pixels_high_are_found_in_4k(detector, empty):
     frames = [in_4k(n / 5, n >= empty) for n in range(empty + 8)]
-    detect = Detecting(detector).for_camera()
+    detect = PersonDetector(detector).for_camera()
     found = [detect([Frame(n + 1, n / 5, frame)])[0] for n, (frame, _) in enumerate(frames)]
     assert (finds(found[-1], frames[-1][1]), sum(map(len, found[:empty]))) == (True, 0)
 
 
 def test_frames_in_which_nothing_changed_are_not_looked_at(detector, monkeypatch):
     (frame, truth), rng, sizes = two_people(), np.random.default_rng(0), []
-    detect, forward = Detecting(detector).for_camera(), detector.forward
+    detect, forward = PersonDetector(detector).for_camera(), detector.forward
     monkeypatch.setattr(detector, "forward", lambda images: sizes.append(images.shape[2:]) or forward(images))
     detect([Frame(1, 0, frame)])
     sizes.clear()
@@ -102,11 +102,11 @@ def test_frames_in_which_nothing_changed_are_not_looked_at(detector, monkeypatch
 
 def test_what_is_no_detector_is_refused():
     with pytest.raises(ValueError, match="pose is no detector"):
-        Detecting("pose")
+        PersonDetector("pose")
     with pytest.raises(FileNotFoundError, match="Did you mean detector"):
-        Detecting("detecter")
+        PersonDetector("detecter")
     with pytest.raises(ValueError, match="rows of left"):
-        Detecting(lambda _: [[1, 2, 3]]).whole(two_people()[0])
+        PersonDetector(lambda _: [[1, 2, 3]]).whole(two_people()[0])
 
 
 def test_scores_of_a_worked_case():
@@ -176,7 +176,7 @@ def test_the_shipped_one_is_fine_tuned(cli, pictures):
         "fit", *pictures, "--model.start_from", "detector", "--model.input_size", "[352, 352]", "--trainer.max_steps", 1
     )
     frame, truth = two_people()
-    assert finds(Detecting("runs/detector-pictures/version_0/model").whole(frame), truth)
+    assert finds(PersonDetector("runs/detector-pictures/version_0/model").whole(frame), truth)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -14,11 +14,11 @@ from reid_zoo.data.benchmarks import Unlabelled
 from reid_zoo.models.ide.module import IDEModule
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone
-from reid_zoo.training.distillation import Imitation
-from reid_zoo.training.lending import lend_weights
+from reid_zoo.training.distillation import DistillationLoss
 from reid_zoo.training.optimization import Optimization
 from reid_zoo.training.pruning import prune_mlps
 from reid_zoo.training.teachers import LoadedTeacher, Teacher
+from reid_zoo.training.transfer import transfer_weights
 
 RUN = Path("runs/ide-synthetic")
 
@@ -44,10 +44,10 @@ def test_a_student_approaches_its_teacher_and_inherits_its_history(cli, tiny, pe
 def test_a_shallow_student_begins_with_some_of_its_teachers_blocks(tmp_path, chosen, taken):
     whole = IDE("test_vit.r160_in1k", (32, 32))
     student = IDE("test_vit.r160_in1k", (32, 32), depth=2)
-    assert lend_weights(whole, student.backbone, chosen)
+    assert transfer_weights(whole, student.backbone, chosen)
     with pytest.raises(ValueError, match="must be 2 numbers"):
-        lend_weights(whole, student.backbone, [0, 99])
-    assert lend_weights(whole, Backbone("test_vit.r160_in1k", (64, 32), "avg", 2)) is None
+        transfer_weights(whole, student.backbone, [0, 99])
+    assert transfer_weights(whole, Backbone("test_vit.r160_in1k", (64, 32), "avg", 2)) is None
     blocks = reid_zoo.load(student.save_pretrained(tmp_path / "student")).backbone.network.blocks
     for block, number in zip(blocks, taken, strict=True):
         torch.testing.assert_close(block.state_dict(), whole.backbone.network.blocks[number].state_dict())
@@ -141,7 +141,7 @@ def test_the_teacher_sees_the_augmented_view_but_not_the_students_own_changes(pe
 def test_the_map_to_the_teacher_begins_as_a_good_fit():
     features = torch.randn(2000, 16)
     targets = torch.nn.functional.normalize(features @ torch.randn(16, 8) + 1)
-    imitation = Imitation(16, 8)
+    imitation = DistillationLoss(16, 8)
     assert imitation(features, targets)[0] > 0.5
     imitation.fit_head(features, targets)
     assert imitation(features, targets)[0] < 0.01
@@ -167,7 +167,7 @@ def test_what_a_model_saw_passes_through_teacher_start_and_metric(cli, tiny, mod
 
 
 def test_the_emphasis_stretches_only_what_predicts_the_teacher():
-    imitation = Imitation(4, 1)
+    imitation = DistillationLoss(4, 1)
     imitation.head.weight.data = torch.tensor([[0.0, 3, 0, 0]])
     torch.testing.assert_close(imitation.emphasis(2), torch.diag(torch.tensor([1.0, 3, 1, 1])))
-    assert Imitation(4, 4).emphasis(2) is None
+    assert DistillationLoss(4, 4).emphasis(2) is None

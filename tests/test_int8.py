@@ -106,11 +106,11 @@ def test_kernels_are_within_half_a_step(seed):
     values = (rng.normal(rng.normal(0, 3, (40, 1)), 10 ** rng.uniform(-2, 1, (40, 1)), (40, 77))).astype(np.float32)
     values[0] = 2
     out, ranges, levels = np.empty(values.shape, np.uint8), np.empty((40, 2), np.float32), np.float32(255)
-    kernels.to_bytes(values, levels, out, ranges)
+    kernels.quantise(values, levels, out, ranges)
     assert (abs(out * ranges[:, 1:] + ranges[:, :1] - values) <= 0.51 * np.ptp(values, axis=1)[:, None] / 255).all()
 
     ranges[:], zeros = (0, 1), np.zeros(77, np.float32)
-    kernels.gelu_to_bytes(values, ranges, zeros, zeros, levels, out)
+    kernels.gelu_and_quantise(values, ranges, zeros, zeros, levels, out)
     wanted = F.gelu(torch.from_numpy(values)).numpy()
     assert (abs(out * ranges[:, 1:] + ranges[:, :1] - wanted) <= 0.51 * ranges[:, 1:] + 1e-3).all()
 

@@ -190,10 +190,10 @@ def traces_of(folder, person):
     """Pieces of the bytes that are this person's alone."""
     with sqlite3.connect(f"{folder}/site.db") as connection:
         own = "WHERE tracklet IN (SELECT id FROM tracklets WHERE person = ?)"
-        looks = connection.execute(f"SELECT mean, boxes FROM looks {own}", (person,)).fetchall()
+        index = connection.execute(f"SELECT mean, boxes FROM looks {own}", (person,)).fetchall()
         jpegs = [jpeg for (jpeg,) in connection.execute(f"SELECT jpeg FROM thumbnails {own}", (person,))]
     connection.close()
-    middles = [blob[len(blob) // 2 :][:48] for blob in (*jpegs, *(blob for row in looks for blob in row))]
+    middles = [blob[len(blob) // 2 :][:48] for blob in (*jpegs, *(blob for row in index for blob in row))]
     return [*middles, *(base64.b64encode(jpeg)[len(jpeg) // 2 * 4 // 3 :][:64] for jpeg in jpegs)]
 
 

@@ -74,19 +74,19 @@ def test_cached_targets_are_those_of_the_views_that_the_student_gets(people_fold
 def test_targets_are_computed_once_and_serve_on_another_machine(people_folder, tmp_path):
     teacher = reid_zoo.wrap(Spy(), (32, 16))
 
-    def crops_embedded(root, **options):
+    def embed_crops(root, **options):
         teacher.network.seen.clear()
         fit(IDEModule(**TINY, teacher=teacher, teacher_views=2, **options), Unlabelled(root), 3)
         return sum(map(len, teacher.network.seen))
 
     os.environ["REID_ZOO_CACHE"] = str(tmp_path / "here")
-    assert crops_embedded(root := people_folder()) == 24
+    assert embed_crops(root := people_folder()) == 24
     shutil.copytree("here/targets", "there/targets")
     os.environ["REID_ZOO_CACHE"] = str(tmp_path / "there")
-    assert crops_embedded(copy := shutil.copytree(root, "copy"), student_augmentation=CHANGES) == 0
-    assert crops_embedded(copy, augmentation=CHANGES) == 24
+    assert embed_crops(copy := shutil.copytree(root, "copy"), student_augmentation=CHANGES) == 0
+    assert embed_crops(copy, augmentation=CHANGES) == 24
     shutil.copy("copy/person 0/0.png", "copy/person 1/0.png")
-    assert crops_embedded(copy) == 24
+    assert embed_crops(copy) == 24
 
 
 def test_a_run_on_fixed_views_resumes_exactly(cli, tiny):

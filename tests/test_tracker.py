@@ -9,7 +9,7 @@ from footage import Hues, boxed
 
 import reid_zoo
 from reid_zoo.data.scene import Walk, scene
-from reid_zoo.io.detections import overlaps
+from reid_zoo.io.detections import box_iou
 
 
 def live(tracker, walks, times, camera="door"):
@@ -87,4 +87,4 @@ def test_the_tracker_detects_too(quick):
     for n, (frame, rows) in enumerate(scene(walks, np.arange(6) / 5)):
         found, truth = tracker.track(frame[..., ::-1], camera="door", time=n / 5), boxed(rows)
     assert sorted(found.people) == [1, 2]
-    assert sorted(overlaps(found.boxes, truth.boxes).argmax(axis=1)) == [0, 1]
+    assert sorted(box_iou(found.boxes, truth.boxes).argmax(axis=1)) == [0, 1]

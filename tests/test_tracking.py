@@ -19,11 +19,11 @@ from reid_zoo.io.frames import Frame
 from reid_zoo.matching.linker import link
 from reid_zoo.matching.rule import Rule
 from reid_zoo.matching.tracklet import Tracklet
-from reid_zoo.site.naming import mean_of
-from reid_zoo.tracking.association import Association, Crop
-from reid_zoo.tracking.detectors import Detecting
+from reid_zoo.site.naming import mean_embedding
+from reid_zoo.tracking.association import Association, EmbeddedCrop
+from reid_zoo.tracking.detectors import PersonDetector
 from reid_zoo.tracking.hub_detector import HubDetector
-from reid_zoo.tracking.loop import Loop
+from reid_zoo.tracking.loop import TrackingLoop
 from reid_zoo.tracking.thumbnails import quality_of
 
 
@@ -117,7 +117,7 @@ def test_hints_help_but_a_track_that_changes_person_is_split(quick):
     video, boxes = filmed("a.mp4", [Walk(0, 0, 2, 0, 200), Walk(1, 2, 4, 200, 400)], 4)
     boxes.write_text(boxes.read_text().replace(",-1,", ",7,"))
     assert route(reid_zoo.track(video, boxes, quick)) == [(1, "a"), (2, "a")]
-    association, crop = Association(Rule.of(quick), "a"), Crop(np.full(4, 0.5, np.float32))
+    association, crop = Association(Rule.of(quick), "a"), EmbeddedCrop(np.full(4, 0.5, np.float32))
     pair = [[0.0, 0, 60, 120], [10, 0, 70, 120]]
     before, after = (
         association.update(
@@ -184,7 +184,7 @@ def test_a_detector_loads_from_a_folder():
     for part in (model, transformers.DetrImageProcessor()):
         part.save_pretrained("hub")
     floats = []
-    detecting = Detecting("hub")
+    detecting = PersonDetector("hub")
     detecting.detector._loaded[1].bbox_predictor.register_forward_hook(
         lambda _, __, output: floats.append(output.dtype)
     )
@@ -205,7 +205,7 @@ def test_crowds_are_linked_and_never_within_one_frame(quick, seed):
                     torch.tensor(people[group] + marks[camera] + 0.7 * rng.normal(size=(4, quick.dimensions)))
                 ).float()
                 boxes = Detections.of([[200 * n, 0, 200 * n + 50, 100] for n in range(4)])
-                crops = dict(enumerate(map(Crop, rows.numpy())))
+                crops = dict(enumerate(map(EmbeddedCrop, rows.numpy())))
                 found, _ = association.update(Frame(0, 10 * turn + step / 5, None), boxes, crops, np.full(4, -1), 0.2)
                 truth |= zip(found, group, strict=True)
     groups = link(tracks := list(truth), Rule.of(quick))
@@ -282,7 +282,7 @@ def test_a_box_is_embedded_only_when_it_can_tell_something_new(quick):
         frames = [
             (Frame(n, n / 5, frame), boxed(rows)) for n, (frame, rows) in enumerate(scene(walks, np.arange(40) / 5))
         ]
-        steps = Loop(quick, "a").update(*zip(*frames, strict=True), 0.2)
+        steps = TrackingLoop(quick, "a").update(*zip(*frames, strict=True), 0.2)
         return [step.embedded for step in steps], [step.tracklets[0] for step in steps]
 
     counts, (tracklet, *others) = embedded([Walk(0, 0, 8, 0, 200)])
@@ -299,7 +299,7 @@ def test_a_gallery_names_by_crops_and_says_who_came_nearest(quick, caplog):
     known.add("ada", person_crop(0))
     assert tracked(quick, video, filmed("b.mp4", [Walk(0, 0, 2)], 2, camera=1), gallery=known).names[1] == "ada"
     long, brief = (Tracklet("a", weight * row, weight) for weight, row in zip((30, 0.1), np.eye(2), strict=True))
-    assert mean_of([long, *[brief] * 9])[0] > 0.95
+    assert mean_embedding([long, *[brief] * 9])[0] > 0.95
 
 
 def test_the_best_picture_shows_a_whole_person_in_plain_view():

@@ -26,7 +26,7 @@ from reid_zoo.data.scene import SIZE, Walk, scene
 from reid_zoo.io.frames import Frame
 from reid_zoo.io.streams import Stream
 from reid_zoo.site.watching import Watcher
-from reid_zoo.tracking.detectors import Detecting
+from reid_zoo.tracking.detectors import PersonDetector
 
 WALKS = [Walk(0, 0, 4, 20, 150), Walk(1, 0, 4, 400, 280)]
 
@@ -170,7 +170,7 @@ def test_a_watcher_announces_each_visit_once_and_keeps_little(quick, monkeypatch
     monkeypatch.setattr("reid_zoo.site.watching.STRETCH", 30)
     walks = [Walk(0, 0, 45, 100, 100), Walk(1, 10, 13, 400, 300), Walk(1, 50, 53, 400, 300)]
     site, times, boxes = reid_zoo.Site("site", quick), np.arange(300) / 5, []
-    watcher, arrivals = Watcher(site, "door", Detecting(lambda _: boxes.pop()), 5), []
+    watcher, arrivals = Watcher(site, "door", PersonDetector(lambda _: boxes.pop()), 5), []
     for moment, (frame, rows) in zip(times, scene(walks, times), strict=True):
         boxes.append(boxed(rows))
         arrivals += watcher.update([Frame(0, 1.8e9 + moment, frame)])
@@ -187,7 +187,7 @@ def test_a_watcher_announces_each_visit_once_and_keeps_little(quick, monkeypatch
 
 def test_somebody_who_is_forgotten_while_in_view_stays_forgotten(quick):
     site, ((frame, rows),) = reid_zoo.Site("site", quick), scene([Walk(0, 0, 3, 100, 100)], [0])
-    watcher = Watcher(site, "door", Detecting(lambda _: boxed(rows)), 5)
+    watcher = Watcher(site, "door", PersonDetector(lambda _: boxed(rows)), 5)
     for number in range(200):
         if watcher.update([Frame(0, 1.8e9 + number / 5, frame)]):
             site.forget(1)

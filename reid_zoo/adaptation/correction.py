@@ -10,7 +10,7 @@ PAIR_STRENGTH = 400  # at most; the first pairs add one each
 
 
 def camera_nuisance(site: torch.Tensor, cameras: torch.Tensor) -> torch.Tensor:
-    """Rows for `played_down`, along the `camera_means`.
+    """Rows for `nuisance_axes`, along the `camera_means`.
 
     A camera marks some crops more than others, and the mean of a few people is partly their own. Either error lies
     along the mean that was subtracted, and to lose a few directions among hundreds costs little.
@@ -19,12 +19,12 @@ def camera_nuisance(site: torch.Tensor, cameras: torch.Tensor) -> torch.Tensor:
 
 
 def pair_nuisance(differences: torch.Tensor, probabilities: torch.Tensor) -> torch.Tensor:
-    """Rows for `played_down`, from pairs that may show one person. They fade as the true pairs become few."""
+    """Rows for `nuisance_axes`, from pairs that may show one person. They fade as the true pairs become few."""
     true = float(probabilities.sum())
     return _scaled(differences * probabilities[:, None].sqrt(), PAIR_STRENGTH * true / (true + PAIR_STRENGTH))
 
 
-def played_down(nuisance: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def nuisance_axes(nuisance: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The directions (D, k) that the rows of `nuisance` span, and the share to cut from each."""
     rows = F.pad(nuisance, (0, 0, 0, 1))  # never no row
     with torch.random.fork_rng(devices=[]):

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.adaptation.correction import camera_nuisance, pair_nuisance, played_down
-from reid_zoo.adaptation.network import Adapted, damped
+from reid_zoo.adaptation.correction import camera_nuisance, nuisance_axes, pair_nuisance
+from reid_zoo.adaptation.network import Adapted, attenuated
 from reid_zoo.adaptation.norms import batch_norms, fit_norms, read_statistics, write_statistics
 from reid_zoo.adaptation.pairing import likely_pairs
 from reid_zoo.adaptation.site import crops_of
@@ -19,7 +19,7 @@ from reid_zoo.evaluation.calibration import MAX_CROPS, calibrated, typical_dista
 from reid_zoo.evaluation.distances import cosine_of
 from reid_zoo.files import StrPath
 from reid_zoo.matching.cameras import MIN_PEOPLE, camera_means, can_correct, trust_in
-from reid_zoo.matching.groups import cluster
+from reid_zoo.matching.clusters import cluster
 from reid_zoo.matching.rule import Rule
 from reid_zoo.metric_learning.linear import group_labels, group_means, group_members
 from reid_zoo.networks.reid import ReIDModel
@@ -45,7 +45,7 @@ def _adapted(model: ReIDModel, samples: Sequence[Sample], folder: StrPath, progr
     base.precision, base.text_map = model.precision, None
     base.threshold, calibration = model.record.calibration.get("unadapted", (model.threshold, model.record.calibration))
     base.record = Record(calibration=calibration)
-    site = Site(base, samples, progress)
+    site = SiteCrops(base, samples, progress)
     if not site_file.is_site(Path(folder).expanduser()):
         site.refuse_folders_of_people(folder)
 
@@ -58,9 +58,9 @@ def _adapted(model: ReIDModel, samples: Sequence[Sample], folder: StrPath, progr
         centre, centres = camera_means(site.by_sighting(seen), site.sighted_by, len(site.names))
         nuisance = camera_nuisance(centre, centres)
         centred = F.normalize(seen - centres[site.cameras])
-        by_camera = damped(centred, *played_down(nuisance))
+        by_camera = attenuated(centred, *nuisance_axes(nuisance))
         nuisance, pairs = _with_pairs(nuisance, F.normalize(site.by_sighting(centred)), site.sighted_by)
-    axes, cuts = played_down(nuisance)
+    axes, cuts = nuisance_axes(nuisance)
 
     adapted = Adapted(base, site.names, len(cuts), **base.preprocessing)
     adapted.centre, adapted.axes, adapted.cuts = centre, axes, cuts
@@ -73,7 +73,7 @@ def _adapted(model: ReIDModel, samples: Sequence[Sample], folder: StrPath, progr
     return adapted.to(model.pixel_mean.device).eval()
 
 
-class Site:
+class SiteCrops:
     """A site's crops as the unadapted model sees them. A sighting is all of one person's tracks in one camera."""
 
     def __init__(self, model: ReIDModel, samples: Sequence[Sample], progress: bool) -> None:
@@ -122,13 +122,13 @@ def _with_pairs(of_cameras: torch.Tensor, sightings: torch.Tensor, cameras: torc
     """The cameras' nuisance and that between sightings of one person, and about how many such pairs there are."""
     nuisance = of_cameras
     for _ in range(ROUNDS):
-        pairs, probabilities = likely_pairs(damped(sightings, *played_down(nuisance)), cameras)
+        pairs, probabilities = likely_pairs(attenuated(sightings, *nuisance_axes(nuisance)), cameras)
         differences = sightings[pairs[:, 0]] - sightings[pairs[:, 1]]
         nuisance = torch.cat([of_cameras, pair_nuisance(differences, probabilities)])
     return nuisance, round(float(probabilities.sum()))
 
 
-def _fit_norms(model: ReIDModel, site: Site, progress: bool) -> tuple[torch.Tensor, torch.Tensor]:
+def _fit_norms(model: ReIDModel, site: SiteCrops, progress: bool) -> tuple[torch.Tensor, torch.Tensor]:
     """Leave the site's statistics in the model. Returns each camera's, and the crops' embeddings under those."""
     count, sightings = max(20, NORM_PIXELS // (model.input_size[0] * model.input_size[1])), site.sightings[site.tracks]
 
@@ -151,7 +151,7 @@ def _fit_norms(model: ReIDModel, site: Site, progress: bool) -> tuple[torch.Tens
     return torch.stack(statistics), embeddings
 
 
-def _move_threshold(model: Adapted, site: Site, by_camera: torch.Tensor, by_site: torch.Tensor) -> None:
+def _move_threshold(model: Adapted, site: SiteCrops, by_camera: torch.Tensor, by_site: torch.Tensor) -> None:
     """Scale it by how far strangers have moved apart. A median is safe from the few matches that hide among them.
 
     They are measured without the pairs' map, which parts the people that it was fitted to more than it will others.
@@ -191,7 +191,7 @@ def _median_within(means: torch.Tensor, cameras: torch.Tensor) -> float:
     return float(torch.cat([F.pdist(means[rows]) for rows in group_members(cameras)]).median().nan_to_num())
 
 
-def _record(source: Record, site: Site, pairs: int, corrected: bool) -> Record:
+def _record(source: Record, site: SiteCrops, pairs: int, corrected: bool) -> Record:
     record = Record(source.name and f"{source.name.removesuffix('-adapted')}-adapted")
     record.inherit(source)
     counts = {"crops": len(site.samples), "tracks": len(tracks_of(site.samples)), "pairs": pairs}

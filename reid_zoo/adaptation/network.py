@@ -60,11 +60,11 @@ class Adapted(ReIDModel):
 
     def corrected(self, embeddings: torch.Tensor) -> torch.Tensor:
         """Its own embeddings (N, D), from those of `base`."""
-        return damped(F.normalize(embeddings - self.centre), self.axes, self.cuts)
+        return attenuated(F.normalize(embeddings - self.centre), self.axes, self.cuts)
 
     def embed_text(self, texts: str | Sequence[str]) -> torch.Tensor:
         """The text map is that of `base`, so a text stresses again what the embeddings play down."""
-        return damped(super().embed_text(texts), self.axes.cpu(), 1 - 1 / (1 - self.cuts.cpu()))
+        return attenuated(super().embed_text(texts), self.axes.cpu(), 1 - 1 / (1 - self.cuts.cpu()))
 
     def for_camera(self, camera: str | None) -> "Adapted":
         if camera is None:
@@ -89,6 +89,6 @@ class Adapted(ReIDModel):
         return view
 
 
-def damped(vectors: torch.Tensor, axes: torch.Tensor, cuts: torch.Tensor) -> torch.Tensor:
+def attenuated(vectors: torch.Tensor, axes: torch.Tensor, cuts: torch.Tensor) -> torch.Tensor:
     """Less the share `cuts` (k,) of what lies along each of `axes` (D, k), at unit length."""
     return F.normalize(vectors - (vectors @ axes * cuts) @ axes.T)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from reid_zoo.cli.arguments import require_free
-from reid_zoo.cli.entrants import Training, entrant_for
+from reid_zoo.cli.scorable import Training, scorable_for
 from reid_zoo.cli.tables import print_table
 from reid_zoo.data.benchmarks import benchmark_class
 from reid_zoo.data.benchmarks.folder import OwnData
@@ -45,9 +45,9 @@ def evaluate(
         raise ValueError("--heat-maps are drawn on the report, so add --report.")
     if page:
         require_free(page, ".html", overwrite)
-    entrants = {name: entrant_for(name, options, device, precision) for name in models}
-    ready = {name: one for name, one in entrants.items() if not isinstance(one, Training)}
-    is_model = not options and isinstance(entrants[models[0]], ReIDModel)
+    scorables = {name: scorable_for(name, options, device, precision) for name in models}
+    ready = {name: one for name, one in scorables.items() if not isinstance(one, Training)}
+    is_model = not options and isinstance(scorables[models[0]], ReIDModel)
     if record and (len(models) > 1 or not is_model or not _is_own_folder(models[0])):
         raise ValueError("--record needs one model, in a checkpoint folder.")
     if record:
@@ -59,7 +59,7 @@ def evaluate(
         _set_test_fraction(benchmark, test_fraction, [_model(one) for one in ready.values()])
         print(benchmark.summary(), file=sys.stderr)
         runs += [(key, benchmark, *group) for group in _groups(ready, benchmark)]
-        runs += [(key, benchmark, name, one) for name, one in entrants.items() if isinstance(one, Training)]
+        runs += [(key, benchmark, name, one) for name, one in scorables.items() if isinstance(one, Training)]
     if page and len(runs) > 1:
         raise ValueError("--report needs one model and one benchmark.")
 
@@ -97,22 +97,22 @@ def _is_own_folder(model: str) -> bool:
     return model in catalogue.checkpoints() or Path(model).expanduser().is_dir()
 
 
-def _model(entrant: Ready) -> ReIDModel:
-    return entrant.model if isinstance(entrant, MetricModule) else entrant
+def _model(scorable: Ready) -> ReIDModel:
+    return scorable.model if isinstance(scorable, MetricModule) else scorable
 
 
-def _groups(entrants: dict[str, Ready], data: ReIDDataModule) -> Iterator[tuple[str, list[Ready]]]:
+def _groups(scorables: dict[str, Ready], data: ReIDDataModule) -> Iterator[tuple[str, list[Ready]]]:
     """Each on its own, but for runs of one name that were each trained on another split, which pool into one mean."""
     data.test_protocols()
     namesakes: dict[str, dict[str, Ready]] = {}
-    for name, entrant in entrants.items():
-        namesakes.setdefault(name if isinstance(entrant, MetricModule) else entrant.title, {})[name] = entrant
+    for name, scorable in scorables.items():
+        namesakes.setdefault(name if isinstance(scorable, MetricModule) else scorable.title, {})[name] = scorable
     for title, group in namesakes.items():
-        splits = [n for entrant in group.values() for n in data.unseen_splits(_model(entrant).record.trained_on)]
+        splits = [n for scorable in group.values() for n in data.unseen_splits(_model(scorable).record.trained_on)]
         if len(group) > 1 and len(set(splits)) == len(splits):
             yield title, list(group.values())
         else:
-            yield from ((name, [entrant]) for name, entrant in group.items())
+            yield from ((name, [scorable]) for name, scorable in group.items())
 
 
 def _set_test_fraction(data: ReIDDataModule, given: float | None, models: list[ReIDModel]) -> None:
@@ -149,9 +149,9 @@ def _print_reports(reports: list[dict[str, Any]]) -> None:
     print_table(("Data", "Model", "Protocol", *MEASURES, "Valid queries", "Gallery", "Trials"), rows)
 
 
-def _print_origins(entrants: dict[str, Ready]) -> None:
+def _print_origins(scorables: dict[str, Ready]) -> None:
     """An outside model may have seen any benchmark, which a reader of the table must know."""
-    records = {name: _model(entrant).record for name, entrant in entrants.items()}
+    records = {name: _model(scorable).record for name, scorable in scorables.items()}
     for name, record in records.items():
         if record.teachers:
             print(f"{name} learnt from {' and '.join(record.teachers)}.")

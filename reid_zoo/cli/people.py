@@ -11,7 +11,7 @@ from reid_zoo.reports.people import clock
 from reid_zoo.site.site import Site
 from reid_zoo.storage.site_file import is_site
 
-SAID = {
+MESSAGES = {
     "merge": "They are now person {}.",
     "split": "Those tracklets are now person {}.",
     "export": "Saved the table. Train on it with `reid-zoo fit --config dinov2-folder --data table --data.root {}`.",
@@ -26,8 +26,8 @@ def people(folder: str, as_json: bool, action: str | None, **arguments: Any) -> 
     if action is None:
         return _list(site, as_json)
     result = getattr(site, action)(**arguments)
-    if action in SAID:
-        print(SAID[action].format(result), file=sys.stderr)
+    if action in MESSAGES:
+        print(MESSAGES[action].format(result), file=sys.stderr)
 
 
 def _list(site: Site, as_json: bool) -> None:

@@ -17,7 +17,7 @@ from reid_zoo.reports.page import Tile
 from reid_zoo.reports.results import query_tile, text_tile, write_results
 from reid_zoo.search.gallery import UNKNOWN, Gallery, Match
 from reid_zoo.storage import site_file
-from reid_zoo.tracking.photos import Sought, people_in_pictures
+from reid_zoo.tracking.photos import QueryCrop, people_in_pictures
 
 
 def search(
@@ -104,7 +104,7 @@ def _by_pictures(
 ) -> tuple[list[dict[str, Any]], list[Tile], list[list[Match]]]:
     """`cameras` are those of the query's files."""
     paths, device = list(cameras), gallery.model.pixel_mean.device
-    sought = [Sought(path, path) for path in paths] if track else people_in_pictures(paths, device)
+    sought = [QueryCrop(path, path) for path in paths] if track else people_in_pictures(paths, device)
     images, seen_by = [one.image for one in sought], [cameras[str(one.picture)] for one in sought]
     results = gallery.search(images, top, camera=seen_by, track=track, false_accepts=false_accepts, progress=True)
     shown = [sought[len(sought) // 2]] if track else sought

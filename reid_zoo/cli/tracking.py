@@ -20,7 +20,7 @@ from reid_zoo.site.folder import PAGE, require_free_folder
 from reid_zoo.site.jobs import Settings
 from reid_zoo.site.sources import camera_names, paired
 from reid_zoo.storage.site_file import is_site
-from reid_zoo.tracking.detectors import Detecting
+from reid_zoo.tracking.detectors import PersonDetector
 
 
 def track(
@@ -84,7 +84,7 @@ def watch(
         camera = Counter(camera for camera, _ in named).most_common(1)[0][0]
         raise ValueError(f"Two sources would both be called {camera}. Name them, as door=rtsp://...")
     site, stop = site_at(output, model, device, precision), threading.Event()
-    detecting = Detecting(detector, site.model.pixel_mean.device, min_score)
+    detecting = PersonDetector(detector, site.model.pixel_mean.device, min_score)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     print(f"Watching {', '.join(dict(named))} into {site}. Ctrl-C stops.", file=sys.stderr)

@@ -39,7 +39,7 @@ TRAINER_DEFAULTS = {
     "log_every_n_steps": 10,
 }
 # Lightning's warnings about things that are as they should be here.
-FALSE_ALARMS = (
+IGNORED_WARNINGS = (
     "LeafSpec",
     "in eval mode at the start of training",
     "your dataloader is not resumable",
@@ -136,7 +136,7 @@ def run(arguments: list[str], imported: list[Path]) -> None:
     # Lightning reads sys.argv, and starts DDP's other processes with it.
     sys.argv[1:] = with_names_resolved(arguments, imported)
     keep_freed_memory()
-    warnings.filterwarnings("ignore", f".*({'|'.join(FALSE_ALARMS)})")
+    warnings.filterwarnings("ignore", f".*({'|'.join(IGNORED_WARNINGS)})")
     os.environ.setdefault("JSONARGPARSE_DEPRECATION_WARNINGS", "off")
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_no_advert)
     try:

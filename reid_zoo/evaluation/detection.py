@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from reid_zoo.io.detections import Detections, areas, intersections, overlaps
+from reid_zoo.io.detections import Detections, areas, box_iou, intersections
 
 SURE = 0.5  # a label with a lower score marks a place where a box is neither right nor wrong
 MATCH = 0.5  # overlap
@@ -17,7 +17,7 @@ def detection_scores(pictures: Iterable[tuple[Detections, Detections]]) -> dict[
         sure, unsure = labels.boxes[labels.scores >= SURE], labels.boxes[labels.scores < SURE]
         found, people = found[np.argsort(-found.scores, kind="stable")], people + len(sure)
         covered = (intersections(found.boxes, unsure) > MATCH * areas(found.boxes)[:, None]).any(axis=1)
-        shares = overlaps(found.boxes, sure)
+        shares = box_iou(found.boxes, sure)
         for score, row, excused in zip(found.scores, shares, covered, strict=True):
             if right := row.max(initial=0) >= MATCH:
                 shares[:, row.argmax()] = 0

@@ -104,7 +104,7 @@ def _summary(trials: Sequence[Trial]) -> dict[str, Any]:
 
 
 def labels_of(query: Sequence[Sample], gallery: Sequence[Sample]) -> list[Sides]:
-    """People, cameras and outfits, as `Rules` takes them."""
+    """People, cameras and outfits, as `MatchRules` takes them."""
     return [
         (_known([getattr(s, field) for s in query]), _known([getattr(s, field) for s in gallery]))
         for field in ("person", "camera", "outfit")

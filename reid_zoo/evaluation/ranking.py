@@ -80,7 +80,7 @@ def score(
             raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
     queries, gallery = _as_matrices(queries, gallery)
     counts = len(queries), len(gallery)
-    rules = Rules(
+    rules = MatchRules(
         setting, counts, (query_ids, gallery_ids), (query_cameras, gallery_cameras), (query_outfits, gallery_outfits)
     )
     people, kept = rules.people, np.flatnonzero(~rules.junk)
@@ -111,7 +111,7 @@ def score(
     return Scores(float(precisions.mean()), float(penalties.mean()), first_matches, counts[0], setting, ap, valid)
 
 
-class Rules:
+class MatchRules:
     """Which gallery items count for a query. Labels come as pairs: those of the queries, and those of the gallery."""
 
     def __init__(self, setting: Setting, counts: tuple[int, int], ids: Sides, cameras: Sides, outfits: Sides) -> None:

@@ -57,7 +57,7 @@ def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return sides.clip(0).prod(axis=2)
 
 
-def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union (N, M)."""
     shared = intersections(first, second)
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)

@@ -138,10 +138,10 @@ def read_batches(batches: Iterable[Sequence[OneImage]], size: Size) -> Iterator[
     """Yield what `read_batch` gives for each, while threads decode the next."""
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         jobs = (pool.map(_resized, opened(batch), repeat(size)) for batch in batches)
-        yield from map(_stacked, started_ahead(jobs, 1))
+        yield from map(_stacked, prefetched(jobs, 1))
 
 
-def started_ahead(jobs: Iterable[T], count: int) -> Iterator[T]:
+def prefetched(jobs: Iterable[T], count: int) -> Iterator[T]:
     """Yield each job only once `count` more have been drawn, which starts them."""
     waiting: deque[T] = deque()
     for job in jobs:

@@ -8,18 +8,24 @@ import torch
 
 from reid_zoo.data.samples import numbered
 from reid_zoo.matching.cameras import camera_centres
-from reid_zoo.matching.groups import Groups
-from reid_zoo.matching.rule import CARRIES_ON, CROPS_ALIKE, MEANS_ALIKE, TAKES_OVER, Rule
-from reid_zoo.matching.tracklet import Tracklet, hinted, strides
+from reid_zoo.matching.clusters import Clusters
+from reid_zoo.matching.rule import (
+    AVERAGE_LINKAGE_RATE,
+    CENTROID_LINKAGE_RATE,
+    CLEAR_TRACKLET_RATE,
+    NEXT_TRACKLET_RATE,
+    Rule,
+)
+from reid_zoo.matching.tracklet import Tracklet, hint_agreement, travel_ratio
 from reid_zoo.metric_learning.linear import group_labels, group_means
 
 NEW = -1
 FULL_WEIGHT = 10  # crops in plain view, at which a tracklet counts fully
 WELL_SEEN = 2.5  # crops in plain view
 CROWD = 40  # people who count as one name to the rule
-BRIDGED = 3.0  # seconds for which somebody may be hidden and still carry on
+LONGEST_OCCLUSION = 3.0  # seconds for which somebody may be hidden and still carry on
 WALK_COST, HINT_BONUS = 0.2, 0.2  # on the scale of cosines; the first is of the farthest that can be walked
-SURVEYED = 3000  # tracklets, from which the crowd's size and the cameras' corrections are judged
+SAMPLED_TRACKLETS = 3000  # tracklets, from which the crowd's size and the cameras' corrections are judged
 
 
 def link(
@@ -42,37 +48,41 @@ def link(
         return []
     people = np.full(len(tracklets), NEW) if known is None else np.array(known)
     weights = torch.tensor([min(one.weight, FULL_WEIGHT) for one in tracklets])
-    solid = np.flatnonzero(np.array([one.is_solid for one in tracklets]) | (people != NEW))
+    confirmed = np.flatnonzero(np.array([one.is_confirmed for one in tracklets]) | (people != NEW))
     neighbours = list(_close_in_time(tracklets))
     cannot_link = [*apart, *((a, b) for a, b, walk in neighbours if walk == math.inf)]
     cameras = torch.tensor(numbered(one.camera for one in tracklets))
 
-    def grouped(chosen: np.ndarray, crowd: int, corrections: torch.Tensor) -> Groups:
+    def grouped(chosen: np.ndarray, crowd: int, corrections: torch.Tensor) -> Clusters:
         # What a camera adds to its crops' cosines is taken out of them, and out of the cuts.
         marks, names = corrections.square().sum(dim=1), max(1, crowd / CROWD)
         mark, means = float(marks[cameras].mean()), np.empty((len(tracklets), corrections.shape[1]), np.float32)
         shifts, scales = corrections.numpy(), (1 - marks).rsqrt().numpy()
         for row, camera in enumerate(cameras.tolist()):
             means[row] = (tracklets[row].mean - shifts[camera]) * scales[camera]
-        groups, firsts = Groups(torch.from_numpy(means), cannot_link, weights), dict[int, int]()
+        groups, firsts = Clusters(torch.from_numpy(means), cannot_link, weights), dict[int, int]()
         for row in chosen[people[chosen] != NEW].tolist():
             groups.join(firsts.setdefault(people[row], row), row)
-        groups.link(np.unique(groups.owner[chosen]).tolist(), (rule.cosine(CROPS_ALIKE, names) - mark) / (1 - mark))
+        groups.link(
+            np.unique(groups.owner[chosen]).tolist(), (rule.cosine(AVERAGE_LINKAGE_RATE, names) - mark) / (1 - mark)
+        )
         # Somebody who was seen from all sides is not very like themselves, but their means agree closely.
         joined = np.unique(groups.owner[chosen])
         for group in joined:
             groups.centres[group] /= np.linalg.norm(groups.centres[group])
-        groups.link(joined.tolist(), (rule.cosine(MEANS_ALIKE, names) - mark) / (1 - mark))
+        groups.link(joined.tolist(), (rule.cosine(CENTROID_LINKAGE_RATE, names) - mark) / (1 - mark))
         return groups
 
     corrections, crowd = torch.zeros(int(cameras.max()) + 1, len(tracklets[0].total)), crowd or 1
-    if correct_cameras and len(solid):
-        some = solid[:: 1 + len(solid) // SURVEYED]
+    if correct_cameras and len(confirmed):
+        some = confirmed[:: 1 + len(confirmed) // SAMPLED_TRACKLETS]
         owners = grouped(some, 1, corrections).owner[some].tolist()
         corrections, crowd = _corrections(tracklets, cameras, some, owners), max(crowd, len(set(owners)))
-    groups = grouped(solid, crowd, corrections)
+    groups = grouped(confirmed, crowd, corrections)
 
-    steps = ((_carries_on(tracklets[a], tracklets[b], walk, rule), a, b) for a, b, walk in neighbours if walk < 1)
+    steps = (
+        (_continuation_margin(tracklets[a], tracklets[b], walk, rule), a, b) for a, b, walk in neighbours if walk < 1
+    )
     for _, a, b in sorted((step for step in steps if step[0] > 0), reverse=True):
         if groups.may_join(a, b):
             groups.join(a, b)
@@ -82,7 +92,7 @@ def link(
 def seen_at_once(tracklets: Sequence[Tracklet]) -> Iterator[tuple[int, int]]:
     """Pairs of rows that one camera saw together. Brief ones may be second boxes of one person, so do not count."""
     pairs = ((a, b) for a, b, walk in _close_in_time(tracklets) if walk == math.inf)
-    return ((a, b) for a, b in pairs if tracklets[a].is_solid and tracklets[b].is_solid)
+    return ((a, b) for a, b in pairs if tracklets[a].is_confirmed and tracklets[b].is_confirmed)
 
 
 def _corrections(
@@ -95,21 +105,23 @@ def _corrections(
 
 
 def _close_in_time(tracklets: Sequence[Tracklet]) -> Iterator[tuple[int, int, float]]:
-    """Pairs of one camera's tracklets, with the `strides` between them."""
+    """Pairs of one camera's tracklets, with the `travel_ratio` between them."""
     recent: list[int] = []
     for row in sorted(range(len(tracklets)), key=lambda row: (tracklets[row].camera, tracklets[row].times[0])):
         one = tracklets[row]
         recent = [
-            n for n in recent if tracklets[n].camera == one.camera and tracklets[n].times[-1] >= one.times[0] - BRIDGED
+            n
+            for n in recent
+            if tracklets[n].camera == one.camera and tracklets[n].times[-1] >= one.times[0] - LONGEST_OCCLUSION
         ]
         for other in recent:
-            if (walk := strides(tracklets[other], one)) < math.inf or tracklets[other].recording == one.recording:
+            if (walk := travel_ratio(tracklets[other], one)) < math.inf or tracklets[other].recording == one.recording:
                 yield other, row, walk
         recent.append(row)
 
 
-def _carries_on(first: Tracklet, second: Tracklet, walk: float, rule: Rule) -> float:
+def _continuation_margin(first: Tracklet, second: Tracklet, walk: float, rule: Rule) -> float:
     """By how much it is above the cut. Two that were both seen well must look more alike than a fragment need."""
     alike = first.total @ second.total / (np.linalg.norm(first.total) * np.linalg.norm(second.total))
-    cut = rule.cosine(TAKES_OVER if min(first.weight, second.weight) >= WELL_SEEN else CARRIES_ON)
-    return float(alike - WALK_COST * walk + HINT_BONUS * hinted(first.hint, second.hint) - cut)
+    cut = rule.cosine(CLEAR_TRACKLET_RATE if min(first.weight, second.weight) >= WELL_SEEN else NEXT_TRACKLET_RATE)
+    return float(alike - WALK_COST * walk + HINT_BONUS * hint_agreement(first.hint, second.hint) - cut)

@@ -12,12 +12,12 @@ from reid_zoo.networks.reid import ReIDModel
 FLOOR = 0.1  # of the threshold; a crop must always match itself
 
 # The false-accept rates of tracking. The more else speaks for a match, the more strangers its look may let through.
-CONTINUES = 1e-2  # a box that lies where a tracklet was expected
-STAYS_ALIKE = 3e-3  # the same, if it and the box before are in plain view
-CARRIES_ON = 2e-2  # a tracklet that begins where another has just ended
-TAKES_OVER = 1e-3  # the same, if both were seen well, as before and after a cut to somebody else
-CROPS_ALIKE = 5e-3  # two groups of tracklets, by the mean cosine between their crops
-MEANS_ALIKE = 2e-4  # and by the cosine between their means, which strangers reach more easily
+NEXT_BOX_RATE = 1e-2  # a box that lies where a tracklet was expected
+CLEAR_BOX_RATE = 3e-3  # the same, if it and the box before are in plain view
+NEXT_TRACKLET_RATE = 2e-2  # a tracklet that begins where another has just ended
+CLEAR_TRACKLET_RATE = 1e-3  # the same, if both were seen well, as before and after a cut to somebody else
+AVERAGE_LINKAGE_RATE = 5e-3  # two groups of tracklets, by the mean cosine between their crops
+CENTROID_LINKAGE_RATE = 2e-4  # and by the cosine between their means, which strangers reach more easily
 
 
 class Rule(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from reid_zoo.io.detections import NO_ID, centres, lengths
 
 JITTER, SPEED = 0.25, 1.0  # how far a box may be from where it was expected, in its lengths: at once, and each second
-SOLID = 2.5  # the `presence` from which a tracklet says whom it shows
+CONFIRMED = 2.5  # the `presence` from which a tracklet says whom it shows
 STILL = 0.3  # of its length, by which somebody who stands still may seem to move
 HANDOVER = {True: 2.0, False: 0.45}  # seconds, by whether the two are at one place
 SMALL_BOX = 64  # pixels; a smaller one jitters no less
@@ -52,8 +52,8 @@ class Tracklet:
         return self.total / self.weight
 
     @property
-    def is_solid(self) -> bool:
-        return self.presence >= SOLID
+    def is_confirmed(self) -> bool:
+        return self.presence >= CONFIRMED
 
     @property
     def is_background(self) -> bool:
@@ -69,7 +69,7 @@ class Tracklet:
         self.scores.append(score)
 
 
-def strides(first: Tracklet, second: Tracklet) -> float:
+def travel_ratio(first: Tracklet, second: Tracklet) -> float:
     """The way from the end of the first to the start of the second, as a share of what can be walked meanwhile.
 
     It is infinite if they were seen at once. Where people cross, though, a tracklet may stray onto another person for a
@@ -84,6 +84,6 @@ def strides(first: Tracklet, second: Tracklet) -> float:
     return 1 if -gap <= HANDOVER[way < 1] and outside > -gap else math.inf
 
 
-def hinted(first: np.ndarray | int, second: np.ndarray | int) -> np.ndarray:
+def hint_agreement(first: np.ndarray | int, second: np.ndarray | int) -> np.ndarray:
     """1 where another tracker took the two for one, -1 where for two, and 0 where it said nothing."""
     return np.asarray(((first != NO_ID) & (second != NO_ID)) * np.where(first == second, 1, -1))

@@ -180,14 +180,14 @@ def timm_config(name: str) -> timm.models.PretrainedCfg:
     return config
 
 
-def resize_mlp(mlp: Mlp, width: int) -> None:
+def resize_mlp(mlp: Any, width: int) -> None:
     """It gets new layers, with random weights."""
     mlp.fc1, mlp.fc2 = nn.Linear(mlp.fc1.in_features, width), nn.Linear(width, mlp.fc2.out_features)
 
 
 def _narrow_mlps(network: Any, name: str, width: int) -> None:
-    mlps = [block.mlp for block in network.blocks] if isinstance(network, VisionTransformer) else []
-    if not mlps or not all(type(mlp) is Mlp and 0 < width <= mlp.fc1.out_features for mlp in mlps):
+    mlps: list[Any] = [block.mlp for block in network.blocks] if isinstance(network, VisionTransformer) else []
+    if not mlps or not all(type(mlp) is Mlp for mlp in mlps) or not 0 < width <= mlps[0].fc1.out_features:
         raise ValueError(f"{name} is not a vision transformer whose MLPs have {width} hidden units to keep.")
     for mlp in mlps:
         resize_mlp(mlp, width)

@@ -37,6 +37,7 @@ class ZooModel(nn.Module):
 
     architecture: ClassVar[str]  # what a checkpoint's config calls it
     int8_by_default: ClassVar[bool] = True
+    solved_per_split: ClassVar[bool] = False  # whether `evaluate` fits its recipe to each split in place of its weights
     pixel_mean: torch.Tensor
     pixel_std: torch.Tensor
 
@@ -55,6 +56,11 @@ class ZooModel(nn.Module):
         self.record = Record()
         # From a text's features and a 1 to embeddings. It is no buffer, as it has no part in the model's identity.
         self.text_map: torch.Tensor | None = None
+
+    @classmethod
+    def ready_made(cls, load: Callable[[str], Any]) -> Self:
+        """For a kind of model that needs no training. `load` gives any shipped models that it builds on."""
+        return cls()  # type: ignore[call-arg]
 
     def arguments(self) -> dict[str, Any]:
         """The constructor's arguments, other than `preprocessing`, as JSON values."""

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
+from reid_zoo.data.body import Body
 from reid_zoo.data.cameras import cameras_below
 from reid_zoo.evaluation.distances import Distance
 from reid_zoo.evaluation.ranking import Embeddings
@@ -155,6 +156,11 @@ class ReIDModel(ZooModel):
             distances = self.distance(targets[[row % len(targets)]], torch.cat([own[[row]], copies]))[0]
             maps[row] = heat_map(distances[1:] - distances[0], self.input_size)
         return maps
+
+    def shape_evidence(self, paths: Sequence[str]) -> tuple[Body, torch.Tensor] | None:
+        """If it, or a model within it, goes by the body's shape: these crops' bodies and the shape's weights (N, D)."""
+        within = (part.shape_evidence(paths) for part in self.children() if isinstance(part, ReIDModel))
+        return next(filter(None, within), None)
 
     def for_camera(self, camera: str | None) -> "ReIDModel":
         """What embeds that camera's crops."""

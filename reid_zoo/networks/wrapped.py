@@ -29,6 +29,7 @@ class Wrapped(ReIDModel):
     """
 
     architecture = "wrapped"
+    follows_routes = False  # its network is called as it is
 
     def __init__(
         self,

@@ -5,6 +5,7 @@ from typing import Any
 from reid_zoo.evaluation.protocols import MEASURES
 from reid_zoo.files import StrPath
 from reid_zoo.models.pose.drawing import draw_body
+from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.reports import charts
 from reid_zoo.reports.heat import CAPTION, with_heat
 from reid_zoo.reports.page import Tile, write_page
@@ -20,7 +21,6 @@ def write_report(
     assert evaluation.first is not None
     review = Review(*evaluation.first)
     worst = review.worst(WORST_QUERIES)
-    cvsl = next((part for part in review.model.modules() if getattr(part, "architecture", None) == "cvsl"), None)
     write_page(
         file,
         "report.html",
@@ -32,11 +32,13 @@ def write_report(
         distances=charts.distance_histogram(*review.distances(), review.model.threshold),
         worst=with_heat(review.model, worst) if heat_maps else worst,
         heat_caption=CAPTION * heat_maps,
-        **(_inside_cvsl(cvsl, [str(row.query.picture) for row in worst]) if cvsl else {"skeletons": []}),
+        **_shapes(review.model, [str(row.query.picture) for row in worst]),
     )
 
 
-def _inside_cvsl(model: Any, paths: list[str]) -> dict[str, Any]:
-    bodies, weights = model.pose.bodies(paths), model.inspect(paths).shape_weight
+def _shapes(model: ReIDModel, paths: list[str]) -> dict[str, Any]:
+    if (evidence := model.shape_evidence(paths)) is None:
+        return {"skeletons": []}
+    bodies, weights = evidence
     skeletons = [Tile(draw_body(path, bodies.rows([n])), f"{weights[n].mean():.0%}") for n, path in enumerate(paths)]
     return {"skeletons": skeletons, "weights": charts.weight_histogram(weights)}

@@ -8,7 +8,7 @@ import torch
 
 from reid_zoo.data.samples import Protocol, Sample, paths_in
 from reid_zoo.evaluation.protocols import labels_of, ranked_items, run_protocols
-from reid_zoo.evaluation.ranking import Rules
+from reid_zoo.evaluation.ranking import MatchRules
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.reports.page import Row, Tile
 
@@ -22,7 +22,9 @@ class Review:
         rows = torch.stack([embeddings[path] for path in paths_in([protocol])])
         self.scores = run_protocols([protocol], rows, pool=model.pool, distance=model.own_distance)[0].scores
         (self.queries, self.query), (self.items, self.gallery) = next(ranked_items([protocol], rows, model.pool))
-        self.rules = Rules(protocol.setting, (len(self.query), len(self.gallery)), *labels_of(self.query, self.gallery))
+        self.rules = MatchRules(
+            protocol.setting, (len(self.query), len(self.gallery)), *labels_of(self.query, self.gallery)
+        )
 
     def worst(self, count: int) -> list[Row]:
         return [self._row(query) for query in self.scores.valid[np.argsort(-self.scores.first_matches)[:count]]]

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import torch
 
-from reid_zoo.io.images import OneImage, Size, in_batches, opened, read_batch, read_batches, started_ahead
+from reid_zoo.io.images import OneImage, Size, in_batches, opened, prefetched, read_batch, read_batches
 from reid_zoo.progress import progress_bar
 from reid_zoo.runtime.routes import Routes, routed
 
@@ -49,7 +49,7 @@ def map_by_core(
     groups = in_batches(crops, min(batch_size, math.ceil(len(crops) / (cores * rounds)) or 1))
     shown = progress_bar(groups, len(groups), "Reading crops", show=progress)
     jobs = (_workers(cores, os.getpid()).submit(work, opened(batch)) for batch in shown)
-    return (job.result() for job in started_ahead(jobs, 2 * cores))
+    return (job.result() for job in prefetched(jobs, 2 * cores))
 
 
 def on_each_core(function: Callable[[S], T], jobs: Sequence[S]) -> Iterator[T]:

@@ -9,18 +9,20 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.matching.linker import BRIDGED, NEW, link, seen_at_once
-from reid_zoo.matching.rule import CARRIES_ON, Rule
+from reid_zoo.matching.linker import LONGEST_OCCLUSION, NEW, link, seen_at_once
+from reid_zoo.matching.rule import NEXT_TRACKLET_RATE, Rule
 from reid_zoo.matching.tracklet import Tracklet
-from reid_zoo.site.looks import Looks
+from reid_zoo.site.index import TrackletIndex
 from reid_zoo.site.store import AMONG, Store, listed
-from reid_zoo.tracking.recording import Recording, unconvincing
+from reid_zoo.tracking.recording import Recording, rejection_reason
 
 NEIGHBOURS = 8  # known tracklets for each new one, whose people it may join
 RECENT = 100  # of a known person's tracklets, which stand for them
 
 
-def add_tracklets(store: Store, looks: Looks, rule: Rule, recordings: Mapping[int, Recording]) -> dict[Tracklet, int]:
+def add_tracklets(
+    store: Store, index: TrackletIndex, rule: Rule, recordings: Mapping[int, Recording]
+) -> dict[Tracklet, int]:
     """Store the tracklets of recordings that have their rows, and return the person of each that was kept.
 
     A tracklet that is stored already, as one of a stream may be, keeps its person. Known people are never split. They
@@ -32,7 +34,7 @@ def add_tracklets(store: Store, looks: Looks, rule: Rule, recordings: Mapping[in
     owners = dict(map(tuple, store.rows(query, listed(one.id for one, _ in given if one.id))))
     given = [(one, number) for one, number in given if not one.id or one.id in owners]  # or else it was forgotten
     new = [replace(one, recording=n, times=[starts[n] + one.times[0], starts[n] + one.times[-1]]) for one, n in given]
-    known = _candidates(store, looks, rule, new, owners.values())
+    known = _candidates(store, index, rule, new, owners.values())
     known = {one: person for one, person in known.items() if one.id not in owners}
     nodes, people = [*new, *known], [*(owners.get(one.id, NEW) for one in new), *known.values()]
     (crowd,) = store.column("SELECT count(*) FROM people WHERE merged_into IS NULL")
@@ -44,7 +46,9 @@ def add_tracklets(store: Store, looks: Looks, rule: Rule, recordings: Mapping[in
             person_of |= {row: people[row] for row in rows}
         elif numbers := {people[row] for row in rows} - {NEW}:
             person_of |= dict.fromkeys(rows, store.merge(numbers))
-        elif reason := unconvincing([nodes[row] for row in rows], any(recordings[given[row][1]].given for row in rows)):
+        elif reason := rejection_reason(
+            [nodes[row] for row in rows], any(recordings[given[row][1]].given for row in rows)
+        ):
             for row in rows:
                 recordings[given[row][1]].dropped[reason] += len(nodes[row].boxes)
         else:
@@ -62,21 +66,23 @@ def add_tracklets(store: Store, looks: Looks, rule: Rule, recordings: Mapping[in
     return {one: person for own in kept.values() for one, person in own.items()}
 
 
-def why_nobody(recordings: Collection[Recording]) -> str:
+def empty_result_message(recordings: Collection[Recording]) -> str:
     dropped = sum((recording.dropped for recording in recordings), Counter[str]())
     reasons = [f"{count} boxes {reason}" for reason, count in dropped.most_common()]
     return f"Nobody was found: {', '.join(reasons) or 'there were no boxes of people'}."
 
 
 def _candidates(
-    store: Store, looks: Looks, rule: Rule, new: list[Tracklet], stored: Collection[int]
+    store: Store, index: TrackletIndex, rule: Rule, new: list[Tracklet], stored: Collection[int]
 ) -> dict[Tracklet, int]:
     """The tracklets of the known people who look like the new ones, and of those who were there a moment before."""
     if not new:
         return {}
-    queries = F.normalize(torch.from_numpy(np.stack([one.total for one in new]))[[one.is_solid for one in new]])
+    queries = F.normalize(torch.from_numpy(np.stack([one.total for one in new]))[[one.is_confirmed for one in new]])
     alike = {
-        person for own in looks.nearest_people(store, queries, NEIGHBOURS, rule.cosine(CARRIES_ON)) for person in own
+        person
+        for own in index.nearest_people(store, queries, NEIGHBOURS, rule.cosine(NEXT_TRACKLET_RATE))
+        for person in own
     }
     first: dict[str, float] = {}
     for one in new:
@@ -85,7 +91,7 @@ def _candidates(
     for camera, time in first.items():
         recordings = "SELECT id FROM recordings WHERE camera = ?1 AND end >= ?2 AND start <= ?2 + ?3"
         just_before |= store.tracklets(
-            f"t.recording IN ({recordings}) AND t.end >= ?2", camera, time - BRIDGED, 2 * BRIDGED
+            f"t.recording IN ({recordings}) AND t.end >= ?2", camera, time - LONGEST_OCCLUSION, 2 * LONGEST_OCCLUSION
         )
     found = store.latest_tracklets({*alike, *just_before.values(), *stored}, RECENT) | just_before
     return dict({one.id: (one, person) for one, person in found.items()}.values())

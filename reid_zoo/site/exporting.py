@@ -7,7 +7,7 @@ from reid_zoo.files import atomic
 from reid_zoo.files.manifest import unchanged_files, write_manifest
 from reid_zoo.files.saving import Earlier
 from reid_zoo.io.text import as_text
-from reid_zoo.matching.tracklet import SOLID
+from reid_zoo.matching.tracklet import CONFIRMED
 from reid_zoo.site.store import SHOWN, Store
 
 TABLE = "labels.csv"
@@ -26,7 +26,7 @@ def export(store: Store, folder: Path, overwrite: bool) -> Path:
         with (draft / TABLE).open("w", newline="", encoding="utf-8") as file:
             (table := csv.writer(file)).writerow(["path", "person", "camera", "track", "labelled_by", "called"])
             for count, (tracklet, person, name, camera, corrected, jpeg) in enumerate(
-                store.connection.execute(query, (SOLID,))
+                store.connection.execute(query, (CONFIRMED,))
             ):
                 (draft / str(person)).mkdir(exist_ok=True)
                 (draft / (path := f"{person}/{tracklet}_{count}.jpg")).write_bytes(jpeg)

@@ -8,7 +8,7 @@ from pathlib import Path
 from reid_zoo.files.formats import checksum
 from reid_zoo.files.manifest import is_plain_file, recorded_files
 from reid_zoo.files.saving import KEPT
-from reid_zoo.site.folder import CROPS, crop_folder, stems_of
+from reid_zoo.site.folder import CROPS, crop_folder, is_report, stems_of, updated
 from reid_zoo.site.outputs import annotated_names
 from reid_zoo.site.store import AMONG, Store, listed
 from reid_zoo.tracking.hub_detector import forget_detections
@@ -20,12 +20,23 @@ def tracklets_before(store: Store, time: float) -> list[int]:
     return store.column(query, time)
 
 
-def remove_crops(store: Store, tracklets: Collection[int], folder: Path) -> set[str]:
+def erase(store: Store, tracklets: Collection[int], folder: Path | None) -> list[Path]:
+    """From the store and its folder. Returns the files that may still show them."""
+    remaining = _still_showing(store, tracklets, folder)
+    if folder is not None:  # the files go first, so that a run that is killed can be repeated
+        crops = _remove_crops(store, tracklets, folder)
+        with updated(folder, lambda name: name in crops or is_report(name)):
+            pass
+        edited = filter(is_report, recorded_files(folder))
+        remaining += [folder / name for name in edited if is_plain_file(folder, name)]
+    _delete_rows(store, tracklets)
+    return remaining
+
+
+def _remove_crops(store: Store, tracklets: Collection[int], folder: Path) -> set[str]:
     """Also those that the user has edited, or moved within the folder of crops. Returns the names that they had."""
-    stems, query = (
-        stems_of(store.cameras()),
-        "SELECT t.id, camera FROM tracklets t JOIN recordings r ON r.id = recording",
-    )
+    stems = stems_of(store.cameras())
+    query = "SELECT t.id, camera FROM tracklets t JOIN recordings r ON r.id = recording"
     folders = {crop_folder(stems[c], n) for n, c in store.rows(f"{query} WHERE t.id IN {AMONG}", listed(tracklets))}
     theirs = {name: digest for name, digest in recorded_files(folder).items() if os.path.dirname(name) in folders}
     moved = {digest for name, digest in theirs.items() if not is_plain_file(folder, name)}
@@ -38,7 +49,7 @@ def remove_crops(store: Store, tracklets: Collection[int], folder: Path) -> set[
     return set(theirs)
 
 
-def still_showing(store: Store, tracklets: Collection[int], folder: Path | None) -> list[Path]:
+def _still_showing(store: Store, tracklets: Collection[int], folder: Path | None) -> list[Path]:
     """What we wrote and cannot take them out of: annotated videos, exports, and results that were set aside."""
     recordings = set(store.column(f"SELECT recording FROM tracklets WHERE id IN {AMONG}", listed(tracklets)))
     found = [Path(os.fsdecode(path)) for path in store.column("SELECT value FROM about WHERE key LIKE 'export %'")]
@@ -48,7 +59,7 @@ def still_showing(store: Store, tracklets: Collection[int], folder: Path | None)
     return [path for path in found if path.exists()] if recordings else []
 
 
-def delete_rows(store: Store, tracklets: Collection[int]) -> None:
+def _delete_rows(store: Store, tracklets: Collection[int]) -> None:
     """And the people who have no others. The file keeps a note until `scrub` has run."""
     chosen = listed(tracklets)
     people = store.column(f"SELECT DISTINCT person FROM tracklets WHERE id IN {AMONG}", chosen)

@@ -13,7 +13,7 @@ from reid_zoo.io.frames import Footage
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.site.models import shipped_folder
 from reid_zoo.site.sources import Source
-from reid_zoo.tracking.detectors import Detecting, DetectorLike
+from reid_zoo.tracking.detectors import DetectorLike, PersonDetector
 from reid_zoo.tracking.recording import Recording, boxes_in, recording_of
 from reid_zoo.zoo.loading import load_reid
 
@@ -64,14 +64,14 @@ def _elsewhere(camera: str, path: str, settings: Settings, boxes: Any) -> Record
 
 
 def _recording(camera: str, footage: Footage, settings: Settings, boxes: Any) -> Recording:
-    boxes, low = (boxes, 0) if isinstance(boxes, Detecting) else boxes
+    boxes, low = (boxes, 0) if isinstance(boxes, PersonDetector) else boxes
     recording = recording_of(footage, camera, settings.model, boxes, settings.fps, settings.progress)
     recording.dropped["scored too low"] += low
     return recording
 
 
-def _detecting(settings: Settings, model: ReIDModel) -> Detecting:
-    return Detecting(settings.detector, model.pixel_mean.device, settings.min_score)
+def _detecting(settings: Settings, model: ReIDModel) -> PersonDetector:
+    return PersonDetector(settings.detector, model.pixel_mean.device, settings.min_score)
 
 
 @lru_cache(1)

@@ -15,7 +15,7 @@ from reid_zoo.networks.wrapped import Wrapped
 from reid_zoo.runtime.engines import Engine
 from reid_zoo.site.store import Store
 from reid_zoo.storage.layout import checkpoints_in
-from reid_zoo.tracking.loop import crops_embedded
+from reid_zoo.tracking.loop import embed_crops
 from reid_zoo.zoo.loading import load_reid
 
 AT_ONCE = 100  # tracklets
@@ -60,7 +60,7 @@ def embed_again(store: Store, model: ReIDModel) -> None:
         for first in range(0, len(numbers), AT_ONCE):
             thumbnails = {number: store.thumbnails(number) for number in numbers[first : first + AT_ONCE]}
             images = [Image.open(io.BytesIO(one.jpeg)) for own in thumbnails.values() for one in own]
-            crops = iter(crops_embedded(view, images))
+            crops = iter(embed_crops(view, images))
             for number, own in thumbnails.items():
                 mean = np.average([next(crops).embedding for _ in own], 0, [one.quality + 1e-6 for one in own])
                 store.run("UPDATE looks SET mean = ? WHERE tracklet = ?", mean.astype(np.float16).tobytes(), number)

@@ -34,7 +34,7 @@ def name_people(store: Store, people: Collection[int], gallery: Gallery) -> None
         )
 
 
-def mean_of(tracklets: Iterable[Tracklet]) -> np.ndarray:
+def mean_embedding(tracklets: Iterable[Tracklet]) -> np.ndarray:
     """Over their crops, so that a fragment counts for little."""
     totals, weights = zip(*((one.total, one.weight) for one in tracklets), strict=True)
     return np.asarray(np.sum(totals, axis=0) / sum(weights))
@@ -42,6 +42,6 @@ def mean_of(tracklets: Iterable[Tracklet]) -> np.ndarray:
 
 def _nearest(tracklets: list[Tracklet], gallery: Gallery) -> list[Match]:
     """As each camera saw them, since the gallery's pictures may be from one of the cameras."""
-    cameras = {one.camera for one in tracklets if one.is_solid}
-    means = [mean_of(one for one in tracklets if one.camera == camera) for camera in sorted(cameras)]
+    cameras = {one.camera for one in tracklets if one.is_confirmed}
+    means = [mean_embedding(one for one in tracklets if one.camera == camera) for camera in sorted(cameras)]
     return [match for mean in means for match in gallery.search_mean(torch.from_numpy(mean), 1)]

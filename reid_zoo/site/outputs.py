@@ -14,6 +14,7 @@ from PIL import Image
 
 from reid_zoo.adaptation.site import FRAMES_A_TRACK
 from reid_zoo.files import StrPath
+from reid_zoo.files.manifest import recorded_files
 from reid_zoo.io.boxes import crops_in
 from reid_zoo.io.footage import open_footage
 from reid_zoo.io.frames import Footage
@@ -21,7 +22,18 @@ from reid_zoo.io.mot import write_rows
 from reid_zoo.io.text import as_text
 from reid_zoo.matching.tracklet import Tracklet
 from reid_zoo.reports.people import Seen, write_people
-from reid_zoo.site.folder import PAGE, PEOPLE, TRACKLETS, VISITS, crop_folder, rows_file, stems_of, video_file
+from reid_zoo.site.folder import (
+    PAGE,
+    PEOPLE,
+    TRACKLETS,
+    VISITS,
+    crop_folder,
+    is_report,
+    rows_file,
+    stems_of,
+    updated,
+    video_file,
+)
 from reid_zoo.site.sources import fingerprint_of
 from reid_zoo.site.store import SHOWN, Store, Visit, shown
 from reid_zoo.tracking.paths import every_frame
@@ -36,6 +48,14 @@ def rows_of(store: Store, camera: str) -> np.ndarray:
         parts.append(_rows_in(store, number))
         parts[-1][:, 0] += before
     return np.concatenate(parts)
+
+
+def update(store: Store, folder: Path, *, crops: bool, videos: bool) -> None:
+    """Add the crops and videos that are missing, if asked, and then replace the text files and the page."""
+    for write in (*[write_crops] * crops, *[write_videos] * videos, write_reports):
+        present = {name for name in recorded_files(folder) if (folder / name).exists()}
+        with updated(folder, is_report if write is write_reports else lambda _: False) as draft:
+            write(store, draft, present)
 
 
 def write_reports(store: Store, draft: Path, present: Collection[str] = ()) -> None:

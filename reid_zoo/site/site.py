@@ -12,7 +12,6 @@ import numpy as np
 
 from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
 from reid_zoo.files import StrPath, fingerprint
-from reid_zoo.files.manifest import is_plain_file, recorded_files
 from reid_zoo.io.footage import open_footage
 from reid_zoo.io.images import Colour, Images, OneImage, as_list
 from reid_zoo.matching.rule import Rule
@@ -20,20 +19,20 @@ from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.config import identity_of
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.search.gallery import Gallery
-from reid_zoo.site import forgetting, models, outputs
-from reid_zoo.site.adding import RECENT, add_tracklets, why_nobody
+from reid_zoo.site import correcting, forgetting, models, outputs
+from reid_zoo.site.adding import RECENT, add_tracklets, empty_result_message
 from reid_zoo.site.exporting import export
-from reid_zoo.site.folder import PAGE, is_report, result_folder, start_site, stems_of, updated
+from reid_zoo.site.folder import PAGE, result_folder, start_site, stems_of
+from reid_zoo.site.index import TrackletIndex
 from reid_zoo.site.jobs import Settings, recordings_of
-from reid_zoo.site.looks import Looks
-from reid_zoo.site.naming import mean_of, name_people
+from reid_zoo.site.naming import mean_embedding, name_people
 from reid_zoo.site.searching import Hit, hits_for
 from reid_zoo.site.sources import Moment, Source, Sources, Starts, fingerprint_of, new_among, seconds_of, sources_of
-from reid_zoo.site.store import AMONG, Database, Store, Visit, listed
+from reid_zoo.site.store import Database, Store, Visit
 from reid_zoo.storage import site_file
 from reid_zoo.tracking.detectors import DetectorLike
 from reid_zoo.tracking.hub_detector import hashed
-from reid_zoo.tracking.loop import crops_embedded, rule_for
+from reid_zoo.tracking.loop import embed_crops, rule_for
 from reid_zoo.tracking.photos import people_in_pictures
 from reid_zoo.zoo.loading import reid_model
 
@@ -56,7 +55,7 @@ class Site:
         self._identity: str | None = None
         if self.folder is not None and not (self.folder / site_file.NAME).exists():
             start_site(self.folder)
-        self.database, self.looks = Database(self.folder and self.folder / site_file.NAME), Looks()
+        self.database, self.index = Database(self.folder and self.folder / site_file.NAME), TrackletIndex()
         with self.database.transaction() as store:
             self._require_model(store)
 
@@ -152,11 +151,11 @@ class Site:
             for n in (new[place] for place in still_new):  # another process may have added them meanwhile
                 about = {"stamp": hashed(footage[n].stamp()), "frame_rate": settings.frame_rate, **origins[n]}
                 by_id[store.add_recording(recordings[n], sources[n].start, **about)] = recordings[n]
-            people = set(add_tracklets(store, self.looks, rule, by_id).values())
+            people = set(add_tracklets(store, self.index, rule, by_id).values())
             if gallery is not None:
                 name_people(store, people, gallery)
         if by_id and not people:
-            log.warning("%s", why_nobody(by_id.values()))
+            log.warning("%s", empty_result_message(by_id.values()))
         return self
 
     def search(
@@ -187,7 +186,7 @@ class Site:
         if text is not None:
             return self._hits([(row, None) for row in self.model.embed_text(text).numpy()], k)
         with self.database.transaction() as store:
-            mean = mean_of(store.latest_tracklets([person := store.resolved(person or 0)], RECENT))
+            mean = mean_embedding(store.latest_tracklets([person := store.resolved(person or 0)], RECENT))
         return self._hits([(mean, Rule.of(self.model, false_accepts, True))], k, person)
 
     def search_crops(
@@ -195,7 +194,7 @@ class Site:
     ) -> list[list[Hit]]:
         """As `search`, where each image is known to be one person's crop."""
         rule = Rule.of(self.model, false_accepts, camera is not None)
-        embedded = crops_embedded(self.model.for_camera(camera), crops)
+        embedded = embed_crops(self.model.for_camera(camera), crops)
         return self._hits([(crop.embedding, None if crop.shows_nobody else rule) for crop in embedded], k)
 
     def _hits(
@@ -203,31 +202,17 @@ class Site:
     ) -> list[list[Hit]]:
         with self.database.transaction() as store:
             self._require_model(store)
-            return [hits_for(store, self.looks, embedding, k, rule, besides) for embedding, rule in queries]
+            return [hits_for(store, self.index, embedding, k, rule, besides) for embedding, rule in queries]
 
     def merge(self, first: int, second: int) -> int:
         """They are one person, who goes on under the older number. That is returned."""
         with self.changing() as store:
-            kept = store.merge([store.resolved(first), store.resolved(second)])
-            store.run("UPDATE people SET ignored = 0 WHERE number = ?", kept)
-            _confirm(store, kept)
-        return kept
+            return correcting.merge(store, first, second)
 
     def split(self, person: int, tracklets: Collection[int]) -> int:
         """These of their tracklets show somebody else, who gets a new number. That is returned."""
         with self.changing() as store:
-            own = set(store.column("SELECT id FROM tracklets WHERE person = ?", person := store.resolved(person)))
-            if strange := set(tracklets) - own:
-                raise ValueError(f"Tracklet {min(strange)} is not one of person {person}'s.")
-            if not 0 < len(set(tracklets)) < len(own):
-                raise ValueError(f"Give some of person {person}'s {len(own)} tracklets, but not all.")
-            new = store.run("INSERT INTO people DEFAULT VALUES")
-            store.run(f"UPDATE tracklets SET person = ? WHERE id IN {AMONG}", new, listed(tracklets))
-            store.keep_apart(
-                [(new, other) for other in (person, *store.column("SELECT second FROM apart WHERE first = ?", person))]
-            )
-            _confirm(store, person, new)
-        return new
+            return correcting.split(store, person, tracklets)
 
     def name(self, person: int, name: str | None) -> None:
         """None or an empty name takes theirs away."""
@@ -249,15 +234,8 @@ class Site:
                 tracklets = store.column("SELECT id FROM tracklets WHERE person = ?", store.resolved(person or 0))
             elif not (tracklets := forgetting.tracklets_before(store, seconds_of(before))):
                 return []
-            remaining = forgetting.still_showing(store, tracklets, self.folder)
-            if self.folder is not None:  # the files go first, so that a run that is killed can be repeated
-                crops = forgetting.remove_crops(store, tracklets, self.folder)
-                with updated(self.folder, lambda name: name in crops or is_report(name)):
-                    pass
-                edited = (name for name in recorded_files(self.folder) if is_report(name))
-                remaining += [self.folder / name for name in edited if is_plain_file(self.folder, name)]
-            forgetting.delete_rows(store, tracklets)
-        self.looks = Looks()
+            remaining = forgetting.erase(store, tracklets, self.folder)
+        self.index = TrackletIndex()
         self.refresh()
         for path in remaining:
             log.warning("%s may still show them. Delete it yourself.", path)
@@ -306,17 +284,7 @@ class Site:
             raise ValueError("The site is held in memory. `save` writes it to a folder.")
         # As a writer, so that nobody is forgotten between reading them and writing their pictures.
         with self.database.transaction(write=True) as store:
-            for wanted, write in (
-                (crops, outputs.write_crops),
-                (videos, outputs.write_videos),
-                (True, outputs.write_reports),
-            ):
-                if wanted:
-                    present = {name for name in recorded_files(self.folder) if (self.folder / name).exists()}
-                    with updated(
-                        self.folder, is_report if write is outputs.write_reports else lambda _: False
-                    ) as draft:
-                        write(store, draft, present)
+            outputs.update(store, self.folder, crops=crops, videos=videos)
 
     def write_page(self, file: StrPath, *, overwrite: bool = False) -> None:
         with self.database.transaction() as store:
@@ -373,15 +341,7 @@ def track(
 
     `model` is by default the gallery's, or else the zoo's default. `Site.add` explains the other arguments.
     """
-    sources, site = (
-        sources_of(videos, detections, start),
-        Site(model=gallery.model if model is None and gallery is not None else model),
-    )
-    return site.add_sources(
-        sources, Settings(site.model, detector, fps, frame_rate, min_score, progress), executor, gallery
-    )
-
-
-def _confirm(store: Store, *people: int) -> None:
-    store.run(f"UPDATE tracklets SET corrected = 1 WHERE person IN {AMONG}", listed(people))
-    store.note("generation", store.about("generation", 0) + 1)  # as fragments now count too
+    sources = sources_of(videos, detections, start)
+    site = Site(model=gallery.model if model is None and gallery is not None else model)
+    settings = Settings(site.model, detector, fps, frame_rate, min_score, progress)
+    return site.add_sources(sources, settings, executor, gallery)

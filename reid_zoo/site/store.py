@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reid_zoo.matching.tracklet import SOLID, Thumbnail, Tracklet
+from reid_zoo.matching.tracklet import CONFIRMED, Thumbnail, Tracklet
 from reid_zoo.storage import site_file
 from reid_zoo.tracking.paths import spans
 from reid_zoo.tracking.recording import Recording
@@ -169,7 +169,7 @@ class Store:
     def latest_tracklets(self, people: Collection[int], count: int) -> dict[Tracklet, int]:
         """Up to so many of each person's, the solid ones first."""
         ranked = (
-            f"SELECT id, row_number() OVER (PARTITION BY person ORDER BY presence < {SOLID}, id DESC) AS rank "
+            f"SELECT id, row_number() OVER (PARTITION BY person ORDER BY presence < {CONFIRMED}, id DESC) AS rank "
             f"FROM tracklets WHERE person IN {AMONG}"
         )
         return self.tracklets(f"t.id IN (SELECT id FROM ({ranked}) WHERE rank <= ?)", listed(people), count)

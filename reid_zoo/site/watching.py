@@ -16,8 +16,8 @@ from reid_zoo.site.adding import add_tracklets
 from reid_zoo.site.folder import stems_of
 from reid_zoo.site.site import Site
 from reid_zoo.site.store import ONE_VISIT, SHOWN, Store
-from reid_zoo.tracking.detectors import Detecting
-from reid_zoo.tracking.loop import Loop, rule_for
+from reid_zoo.tracking.detectors import PersonDetector
+from reid_zoo.tracking.loop import TrackingLoop, rule_for
 from reid_zoo.tracking.recording import Recording
 
 STRETCH = 600  # seconds of a stream that make one recording
@@ -37,13 +37,13 @@ class Arrival(NamedTuple):
 class Watcher:
     """Takes one camera's frames, timed in seconds since 1970, into a site. Its memory does not grow with time."""
 
-    def __init__(self, site: Site, camera: str, detecting: Detecting, fps: float) -> None:
+    def __init__(self, site: Site, camera: str, detecting: PersonDetector, fps: float) -> None:
         self.site, self.camera, self.detect, self.step = site, camera, detecting.for_camera(), 1 / fps
         self.sure_score = detecting.sure_score
         self._begin(None)
 
     def _begin(self, start: float | None) -> None:
-        self.start, self.loop, self.id = start, Loop(self.site.model, self.camera), 0
+        self.start, self.loop, self.id = start, TrackingLoop(self.site.model, self.camera), 0
         self.times: list[float] = []
         self.unsaved: dict[Tracklet, None] = {}  # which have grown since they were stored, or never were
         self.linked = self.stored = 0.0
@@ -60,7 +60,7 @@ class Watcher:
             self.unsaved |= dict.fromkeys(one for one in step.tracklets if one is not None)
         now, still_open = self.times[-1], set(self.loop.open)
         ready = [one for one in self.unsaved if one.id or one.presence >= SURE or one not in still_open]
-        news = any(not one.id and one.is_solid and not one.is_background for one in ready)
+        news = any(not one.id and one.is_confirmed and not one.is_background for one in ready)
         if ready and now - self.linked >= RETRY and (news or now - self.stored >= STORED_EVERY):
             arrivals += self._store(ready)
             self.linked = self.stored = now
@@ -81,7 +81,7 @@ class Watcher:
             self.id = self.id or store.add_recording(recording, self.start)
             store.time_recording(self.id, recording)
             (last,) = store.column("SELECT coalesce(max(number), 0) FROM people")
-            owners = add_tracklets(store, self.site.looks, rule_for(self.site.model), {self.id: recording})
+            owners = add_tracklets(store, self.site.index, rule_for(self.site.model), {self.id: recording})
             return [
                 arrival for one in fresh if one in owners for arrival in self._arrival(store, one, owners[one] > last)
             ]
@@ -99,7 +99,7 @@ def watch(
     sources: Mapping[str, str],
     announce: Callable[[Arrival], None],
     stop: threading.Event,
-    detecting: Detecting,
+    detecting: PersonDetector,
     fps: float = 5,
     keep_days: float | None = None,
 ) -> None:

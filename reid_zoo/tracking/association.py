@@ -7,19 +7,19 @@ import numpy as np
 from reid_zoo.io.detections import Detections, areas, centres, intersections, lengths
 from reid_zoo.io.frames import Frame
 from reid_zoo.matching.linker import HINT_BONUS
-from reid_zoo.matching.rule import CONTINUES, STAYS_ALIKE, Rule
-from reid_zoo.matching.tracklet import JITTER, SOLID, SPEED, Tracklet, hinted
+from reid_zoo.matching.rule import CLEAR_BOX_RATE, NEXT_BOX_RATE, Rule
+from reid_zoo.matching.tracklet import CONFIRMED, JITTER, SPEED, Tracklet, hint_agreement
 
 BRIEF_GAP, LONGEST_GAP = 0.6, 1.1  # seconds
 LONGEST_STEP = 2.0  # seconds between frames, from which tracklets break, and a single crop must say whom it shows
 GROWTH = 1.6  # by which a box's length may change
-DISTANCE_COST, LEAD = 0.6, 0.1  # on the scale of cosines
+DISTANCE_COST, MIN_MARGIN = 0.6, 0.1  # on the scale of cosines
 RECENT = 0.4  # weight of the latest crop in what a tracklet looks like now
 HIDDEN_WEIGHT = 0.05
 
 
 @dataclass
-class Crop:
+class EmbeddedCrop:
     """What the model made of a box."""
 
     embedding: np.ndarray
@@ -27,7 +27,7 @@ class Crop:
 
 
 @dataclass(eq=False)
-class Open:
+class OpenTracklet:
     """A tracklet that may still go on."""
 
     tracklet: Tracklet
@@ -40,12 +40,12 @@ class Association:
     """Continues a tracklet only while place and appearance agree, and no other box or tracklet comes close."""
 
     def __init__(self, rule: Rule, camera: str) -> None:
-        self.camera, self.alike = camera, (rule.cosine(CONTINUES), rule.cosine(STAYS_ALIKE))
-        self.open: list[Open] = []
-        self.latest: list[Open | None] = []  # of each box of the frame before
+        self.camera, self.alike = camera, (rule.cosine(NEXT_BOX_RATE), rule.cosine(CLEAR_BOX_RATE))
+        self.open: list[OpenTracklet] = []
+        self.latest: list[OpenTracklet | None] = []  # of each box of the frame before
 
     def update(
-        self, frame: Frame, found: Detections, crops: dict[int, Crop], previous: np.ndarray, step: float
+        self, frame: Frame, found: Detections, crops: dict[int, EmbeddedCrop], previous: np.ndarray, step: float
     ) -> tuple[list[Tracklet | None], list[Tracklet]]:
         """The tracklet of each box, and those that have ended. Frames come every `step` seconds.
 
@@ -63,7 +63,7 @@ class Association:
             continued, rivals = self._continued(rivals, frame.time, found[rows], vectors, clear[rows])
             given |= {rows[column]: one for column, one in continued.items()}
         for row, crop in crops.items():
-            given.setdefault(row, Open(Tracklet(self.camera, np.zeros_like(crop.embedding)), crop.embedding))
+            given.setdefault(row, OpenTracklet(Tracklet(self.camera, np.zeros_like(crop.embedding)), crop.embedding))
         self.latest = [given.get(row) for row in range(len(found))]
         for row, one in enumerate(self.latest):
             if one is not None:
@@ -73,8 +73,8 @@ class Association:
         return [None if one is None else one.tracklet for one in self.latest], ended
 
     def _continued(
-        self, candidates: list[Open], time: float, found: Detections, vectors: np.ndarray, clear: np.ndarray
-    ) -> tuple[dict[int, Open], list[Open]]:
+        self, candidates: list[OpenTracklet], time: float, found: Detections, vectors: np.ndarray, clear: np.ndarray
+    ) -> tuple[dict[int, OpenTracklet], list[OpenTracklet]]:
         """The tracklet that each box continues, and all that stay open."""
         last = np.stack([one.tracklet.boxes[-1] for one in candidates])
         gaps = np.array([[time - one.tracklet.times[-1]] for one in candidates])
@@ -82,7 +82,7 @@ class Association:
         before, now = lengths(last)[:, None], lengths(found.boxes)
         away = np.linalg.norm(expected[:, None] - centres(found.boxes), axis=2) / np.maximum(before, now)
         alike = np.stack([one.recent for one in candidates]) @ vectors.T
-        agreed = hinted(np.array([[one.tracklet.hint] for one in candidates]), found.people)
+        agreed = hint_agreement(np.array([[one.tracklet.hint] for one in candidates]), found.people)
 
         near = (away < JITTER + SPEED * np.abs(gaps)) & (np.maximum(before / now, now / before) < GROWTH)
         plain = np.minimum(np.array([[one.clear] for one in candidates]), clear) * (np.abs(gaps) < BRIEF_GAP)
@@ -92,7 +92,7 @@ class Association:
         while np.isfinite(best := scores.max()):
             row, column = map(int, np.unravel_index(scores.argmax(), scores.shape))
             scores[row, column] = -np.inf
-            if best - max(scores[row].max(), scores[:, column].max()) > LEAD:
+            if best - max(scores[row].max(), scores[:, column].max()) > MIN_MARGIN:
                 continued[column] = candidates[row]
             else:
                 doubtful.add(candidates[row])
@@ -106,14 +106,16 @@ def visibility(boxes: np.ndarray) -> np.ndarray:
     return np.maximum((1 - covered.clip(0, 1)) ** 2, HIDDEN_WEIGHT)
 
 
-def _extend(one: Open, frame: Frame, found: Detections, crop: Crop | None, clear: float, step: float) -> None:
+def _extend(
+    one: OpenTracklet, frame: Frame, found: Detections, crop: EmbeddedCrop | None, clear: float, step: float
+) -> None:
     tracklet, box = one.tracklet, found.boxes
     if tracklet.times and (gap := frame.time - tracklet.times[-1]):  # a coarse clock may not have moved
         velocity = (centres(box) - centres(tracklet.boxes[-1])) / gap
         one.velocity = velocity if len(tracklet.times) == 1 else (one.velocity + velocity) / 2
     tracklet.extend(frame.number, frame.time, box, float(found.scores))
     tracklet.hint, tracklet.seconds = int(found.people), tracklet.seconds + step
-    tracklet.presence += clear * max(1, min(2 * SOLID, SOLID * step / (0.8 * LONGEST_STEP)))
+    tracklet.presence += clear * max(1, min(2 * CONFIRMED, CONFIRMED * step / (0.8 * LONGEST_STEP)))
     if crop is not None:
         recent = one.recent + RECENT * clear * (crop.embedding - one.recent)
         one.clear = clear

@@ -15,8 +15,8 @@ from reid_zoo.io.frames import Frame
 from reid_zoo.models.detector.network import MIN_SCORE, SURE_SCORE, Detector
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.storage.layout import CONFIG, HUB_PREFIX
-from reid_zoo.tracking.changes import Changes
 from reid_zoo.tracking.hub_detector import DetectionCache, HubDetector
+from reid_zoo.tracking.motion import MotionDetector
 from reid_zoo.tracking.scales import ScaledDetector
 from reid_zoo.zoo.catalogue import DEFAULT_DETECTOR
 from reid_zoo.zoo.loading import load
@@ -27,7 +27,7 @@ CameraDetector = Callable[[Sequence[Frame]], list[Detections]]  # for one camera
 MIN_LENGTH = 32  # pixels; from fewer, nobody can be recognised
 
 
-class Detecting:
+class PersonDetector:
     """`whole` finds the people in a lone RGB picture, and `for_camera` gives what finds them in a camera's frames."""
 
     def __init__(
@@ -67,7 +67,7 @@ class _OnChange:
     """A frame in which nothing has changed gets the very `Detections` of the one before."""
 
     def __init__(self, detect: Callable[[Sequence[Frame], Sequence[np.ndarray]], list[Detections]]) -> None:
-        self.detect, self.changes, self.latest = detect, Changes(), Detections.of()
+        self.detect, self.changes, self.latest = detect, MotionDetector(), Detections.of()
 
     def __call__(self, frames: Sequence[Frame]) -> list[Detections]:
         changed = {frame: cells for frame in frames if (cells := self.changes(frame)) is not None}

@@ -21,15 +21,15 @@ from reid_zoo.networks.config import identity_of
 from reid_zoo.search import gallery_file
 from reid_zoo.search.gallery import model_for
 from reid_zoo.tracking.clocks import Clocks
-from reid_zoo.tracking.detectors import CameraDetector, Detecting, DetectorLike
-from reid_zoo.tracking.loop import Loop, rule_for
+from reid_zoo.tracking.detectors import CameraDetector, DetectorLike, PersonDetector
+from reid_zoo.tracking.loop import TrackingLoop, rule_for
 from reid_zoo.tracking.memory import Memory, Person
 from reid_zoo.zoo.loading import reid_model
 
 
 @dataclass(eq=False)
 class Camera:
-    loop: Loop
+    loop: TrackingLoop
     detect: CameraDetector | None = None
     frames: int = 0
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -120,8 +120,8 @@ class Tracker:
         return tracker
 
     @cached_property
-    def _detecting(self) -> Detecting:
-        return Detecting(self.detector, self.model.pixel_mean.device)
+    def _detecting(self) -> PersonDetector:
+        return PersonDetector(self.detector, self.model.pixel_mean.device)
 
     def _follow(
         self, image: OneImage, found: Detections | None, name: str, time: float | None, colour: Colour
@@ -130,7 +130,9 @@ class Tracker:
         if not math.isfinite(time):
             raise ValueError(f"time must be a number of seconds, not {time}.")
         with self._lock:
-            camera = self._cameras.get(name) or self._cameras.setdefault(name, Camera(Loop(self.model, name, False)))
+            camera = self._cameras.get(name) or self._cameras.setdefault(
+                name, Camera(TrackingLoop(self.model, name, False))
+            )
         with camera.lock:
             with self._lock:
                 tick = self._clocks.advance(name, time)

@@ -9,17 +9,17 @@ import numpy as np
 import torch.nn.functional as F
 
 from reid_zoo.io.boxes import crops_in
-from reid_zoo.io.detections import Detections, overlaps
+from reid_zoo.io.detections import Detections, box_iou
 from reid_zoo.io.frames import Frame
-from reid_zoo.io.images import OneImage, started_ahead
+from reid_zoo.io.images import OneImage, prefetched
 from reid_zoo.matching.rule import Rule
 from reid_zoo.matching.tracklet import Tracklet
 from reid_zoo.networks.reid import ReIDModel
-from reid_zoo.tracking.association import Association, Crop, visibility
-from reid_zoo.tracking.selection import Selection
-from reid_zoo.tracking.thumbnails import offer, quality_of
+from reid_zoo.tracking.association import Association, EmbeddedCrop, visibility
+from reid_zoo.tracking.selection import CropSelection
+from reid_zoo.tracking.thumbnails import offer_thumbnail, quality_of
 
-DOUBLE, NEARBY = 0.8, 0.1  # the overlaps from which two boxes are of one person, and are at one place
+DUPLICATE_IOU, NEARBY_IOU = 0.8, 0.1  # the overlaps from which two boxes are of one person, and are at one place
 FRAMES_AT_ONCE, PIXELS_AT_ONCE = 32, 35_000_000
 
 
@@ -37,12 +37,12 @@ def rule_for(model: ReIDModel) -> Rule:
     return rule
 
 
-class Loop:
+class TrackingLoop:
     """Embeds the boxes that can tell something new, and associates all. An adapted model is told the camera."""
 
     def __init__(self, model: ReIDModel, camera: str, thumbnails: bool = True) -> None:
         self.model, self.thumbnails = model.for_camera(camera if camera in model.cameras else None), thumbnails
-        self.selection, self.association = Selection(), Association(rule_for(model), camera)
+        self.selection, self.association = CropSelection(), Association(rule_for(model), camera)
         self._given, self._rows, self._usable = Detections.of(), np.empty(0, int), Detections.of()
 
     @property
@@ -63,7 +63,7 @@ class Loop:
             chosen = np.flatnonzero(wanted).tolist()
             pictures += crops_in(frame.pixels, found.boxes[chosen], "rgb") if chosen else []
             plans.append((rows, found, previous, chosen))
-        embedded, steps = zip(crops_embedded(self.model, pictures), pictures, strict=True), []
+        embedded, steps = zip(embed_crops(self.model, pictures), pictures, strict=True), []
         for frame, given, (rows, found, previous, chosen) in zip(frames, detections, plans, strict=True):
             own = {row: next(embedded) for row in chosen}
             for row, (crop, _) in own.items():
@@ -72,7 +72,7 @@ class Loop:
             for row, clear in zip(own, visibility(found.boxes)[chosen], strict=True) if self.thumbnails and own else ():
                 if (tracklet := tracklets[row]) is not None:
                     quality = quality_of(found.boxes[row], frame.pixels.shape, clear, found.scores[row])
-                    offer(tracklet, own[row][1], frame.time, quality)
+                    offer_thumbnail(tracklet, own[row][1], frame.time, quality)
             by_row = dict(zip(rows.tolist(), tracklets, strict=True))
             steps.append(Step([by_row.get(row) for row in range(len(given))], ended, len(own)))
         return steps
@@ -90,12 +90,12 @@ class Loop:
 
 def _single(found: Detections, before: Detections) -> np.ndarray:
     """Which boxes double no better one. Where as many people were a moment `before`, one is merely behind another."""
-    best = Detections.of(found.boxes, found.scores, np.arange(len(found))).suppressed(DOUBLE).people
-    now, then = ((overlaps(found.boxes, others.boxes) > NEARBY).sum(axis=1) for others in (found, before))
+    best = Detections.of(found.boxes, found.scores, np.arange(len(found))).suppressed(DUPLICATE_IOU).people
+    now, then = ((box_iou(found.boxes, others.boxes) > NEARBY_IOU).sum(axis=1) for others in (found, before))
     return np.asarray(np.isin(np.arange(len(found)), best) | (now <= then))
 
 
-def crops_embedded(model: ReIDModel, pictures: Sequence[OneImage]) -> list[Crop]:
+def embed_crops(model: ReIDModel, pictures: Sequence[OneImage]) -> list[EmbeddedCrop]:
     if not pictures:
         return []
     rows = model.embed(pictures)
@@ -103,7 +103,7 @@ def crops_embedded(model: ReIDModel, pictures: Sequence[OneImage]) -> list[Crop]
     if model.marks_nobody:  # whether it is somebody after all shows only later, so each keeps its look
         rows[:, -1] = 1e-6
         rows = F.normalize(rows)
-    return list(map(Crop, rows.numpy(), nobody))
+    return list(map(EmbeddedCrop, rows.numpy(), nobody))
 
 
 def in_batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
@@ -119,4 +119,4 @@ def in_batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
         return taken
 
     with ThreadPoolExecutor(1) as reader:
-        yield from takewhile(bool, (job.result() for job in started_ahead((reader.submit(batch) for _ in count()), 1)))
+        yield from takewhile(bool, (job.result() for job in prefetched((reader.submit(batch) for _ in count()), 1)))

@@ -11,10 +11,10 @@ from reid_zoo.io.detections import NO_ID
 from reid_zoo.matching.index import Index
 from reid_zoo.matching.linker import FULL_WEIGHT, link
 from reid_zoo.matching.rule import Rule
-from reid_zoo.matching.tracklet import SOLID, Tracklet
+from reid_zoo.matching.tracklet import CONFIRMED, Tracklet
 from reid_zoo.tracking.loop import Step
 
-TO_RECOGNISE = 1.5  # the presence from which a tracklet may get a known number; a new one takes a solid tracklet
+TO_RECOGNISE = 1.5  # the presence from which a tracklet may get a known number; a new one takes `CONFIRMED`
 MEMORY = 200  # crops, after which a person's oldest looks fade
 CANDIDATES = 4  # of the nearest people, for each tracklet
 
@@ -75,9 +75,9 @@ class Memory:
         present = {self._owners[one]: one for one in shown if one in self._owners}
         for person, tracklet in present.items():
             person.seen[camera] = now
-            if tracklet.is_solid:  # a brief box may be a second one of the same person
+            if tracklet.is_confirmed:  # a brief box may be a second one of the same person
                 person.others |= {
-                    other.number for other, its in present.items() if other is not person and its.is_solid
+                    other.number for other, its in present.items() if other is not person and its.is_confirmed
                 }
             self._index.put(self._rows[person], _direction(person))
         return [self._owners[one].number if one in shown and one in self._owners else NO_ID for one in step.tracklets]
@@ -88,7 +88,7 @@ class Memory:
         before = self._candidates(camera, tracklets)
         people = [person for person in before if person.look(camera)[1]]
         apart = [(a, b) for a, b in combinations(range(len(people)), 2) if people[a].number in people[b].others]
-        ready = [replace(one, presence=SOLID * one.presence / TO_RECOGNISE) for one in tracklets]
+        ready = [replace(one, presence=CONFIRMED * one.presence / TO_RECOGNISE) for one in tracklets]
         nodes = [*(_as_tracklet(person, camera) for person in people), *ready]
         groups = link(nodes, self.rule, apart=apart, crowd=len(self.people), correct_cameras=False)
         claimed = {people[row] for rows in groups if rows[-1] >= len(people) for row in rows if row < len(people)}
@@ -99,7 +99,7 @@ class Memory:
             held = [p for p in dict.fromkeys(map(self._owners.get, own)) if p is not None and p not in claimed]
             known += [p for p in held if p not in people and set(p.open) <= set(own)] or held[: not known]
             person = None
-            if own and (known or any(one.is_solid for one in own)):
+            if own and (known or any(one.is_confirmed for one in own)):
                 claimed.add(person := self._merged(known) if known else self._new(own[0], camera, now))
             for one in own:
                 self._assign(one, person)
@@ -160,4 +160,4 @@ def _as_tracklet(person: Person, camera: str) -> Tracklet:
     """All that is known of them, at the time and place at which this camera last lost them."""
     total, weight = person.look(camera)
     latest = person.latest.get(camera) or Tracklet(f"{camera}/{person.number}", total, times=[0], boxes=[np.zeros(4)])
-    return replace(latest, total=total, weight=weight, presence=SOLID)
+    return replace(latest, total=total, weight=weight, presence=CONFIRMED)

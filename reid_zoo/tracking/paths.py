@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from reid_zoo.matching.linker import BRIDGED
-from reid_zoo.matching.tracklet import Tracklet, strides
+from reid_zoo.matching.linker import LONGEST_OCCLUSION
+from reid_zoo.matching.tracklet import Tracklet, travel_ratio
 
 
 def spans(times: np.ndarray, sampled: Sequence[int]) -> np.ndarray:
@@ -43,7 +43,7 @@ def _unbroken(tracklets: list[Tracklet]) -> Iterator[list[Tracklet]]:
     run = tracklets[:1]
     for earlier, one in pairwise(tracklets):
         # Two that overlap are one person only by the user's word.
-        if one.times[0] - earlier.times[-1] > BRIDGED or 1 < strides(earlier, one) < np.inf:
+        if one.times[0] - earlier.times[-1] > LONGEST_OCCLUSION or 1 < travel_ratio(earlier, one) < np.inf:
             yield run
             run = []
         run.append(one)

@@ -14,8 +14,8 @@ from reid_zoo.io.mot import read_detections
 from reid_zoo.matching.tracklet import Tracklet
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.progress import progress_bar
-from reid_zoo.tracking.detectors import Detecting
-from reid_zoo.tracking.loop import Loop, in_batches
+from reid_zoo.tracking.detectors import PersonDetector
+from reid_zoo.tracking.loop import TrackingLoop, in_batches
 
 BRIEF = 3.0  # seconds; a detector's find that lasts less and never moves is furniture
 CORNER = 0.7  # of a frame's sides, within which the boxes of a smaller copy lie
@@ -46,20 +46,20 @@ def recording_of(
     footage: Footage,
     camera: str,
     model: ReIDModel,
-    boxes: Detecting | Mapping[int, Detections],
+    boxes: PersonDetector | Mapping[int, Detections],
     fps: float,
     progress: bool = False,
 ) -> Recording:
-    given = None if isinstance(boxes, Detecting) else boxes
-    detect = boxes.for_camera(footage.stamp()) if isinstance(boxes, Detecting) else None
+    given = None if isinstance(boxes, PersonDetector) else boxes
+    detect = boxes.for_camera(footage.stamp()) if isinstance(boxes, PersonDetector) else None
     recording = Recording(camera, footage.times, footage.sampled(fps, given), [], given is not None)
     looked_at = footage.times[np.array(recording.sampled) - 1]
     step = float(np.median(np.diff(looked_at))) if len(looked_at) > 1 else 1 / fps
-    loop, tracklets, size = Loop(model, camera), dict[Tracklet | None, None](), tuple[int, ...]()
+    loop, tracklets, size = TrackingLoop(model, camera), dict[Tracklet | None, None](), tuple[int, ...]()
     frames = progress_bar(footage.frames(recording.sampled), len(recording.sampled), "Tracking", show=progress)
     for batch in in_batches(frames):
         found = detect(batch) if detect else [(given or {}).get(frame.number, Detections.of()) for frame in batch]
-        for done in loop.update(batch, found, step, boxes.sure_score if isinstance(boxes, Detecting) else -np.inf):
+        for done in loop.update(batch, found, step, boxes.sure_score if isinstance(boxes, PersonDetector) else -np.inf):
             tracklets |= dict.fromkeys(done.tracklets)
             recording.embedded += done.embedded
             recording.dropped["lie outside the frame or double another"] += done.tracklets.count(None)
@@ -72,9 +72,9 @@ def recording_of(
     return recording
 
 
-def unconvincing(group: Sequence[Tracklet], given: bool) -> str | None:
+def rejection_reason(group: Sequence[Tracklet], given: bool) -> str | None:
     """Why these linked tracklets are no person, if they are none. Boxes that the user has `given` need not move."""
-    if not any(one.is_solid for one in group):
+    if not any(one.is_confirmed for one in group):
         return "were in plain view too briefly"
     if not given and not any(one.moved for one in group) and sum(one.seconds for one in group) < BRIEF:
         return "were brief and never moved"

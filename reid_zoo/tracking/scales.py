@@ -13,7 +13,7 @@ from reid_zoo.models.detector.network import LARGE, MIN_SCORE, SMALL, SURE_SCORE
 from reid_zoo.runtime.batching import on_each_core
 from reid_zoo.runtime.routes import routed
 
-REMEMBERED, SMALLEST_SHARE = 300, 0.25  # heights, of which this share may stay under `SMALL`
+RECENT_HEIGHTS, SMALLEST_SHARE = 300, 0.25  # heights, of which this share may stay under `SMALL`
 STEP = 2**0.5  # between scales, which are few because each size of input must be prepared
 PROBE = (256, 320)  # pixels of the network's scale, before it squeezes the width
 PROBE_WEIGHT = 5
@@ -32,13 +32,13 @@ class ScaledDetector:
         with torch.no_grad():
             self.routes = model.routes()
         self.size: tuple[int, ...] = ()
-        self.heights: deque[float] = deque(maxlen=REMEMBERED)
+        self.heights: deque[float] = deque(maxlen=RECENT_HEIGHTS)
         self.probed, self.searched, self.rng = -math.inf, np.empty((0, 0), bool), np.random.default_rng(0)
 
     def __call__(self, frames: Sequence[Frame], changes: Sequence[np.ndarray]) -> list[Detections]:
         """For frames, and the cells in which each has changed."""
         if frames and frames[0].pixels.shape[:2] != self.size:
-            self.size, self.heights = frames[0].pixels.shape[:2], deque(maxlen=REMEMBERED)
+            self.size, self.heights = frames[0].pixels.shape[:2], deque(maxlen=RECENT_HEIGHTS)
             self._note(self._detect(frames[:1], pyramid(self.size))[0], PROBE_WEIGHT)
             self.searched = np.zeros_like(changes[0])
             changes = [self.searched, *changes[1:]]

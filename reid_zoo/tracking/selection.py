@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reid_zoo.io.detections import Detections, overlaps
+from reid_zoo.io.detections import Detections, box_iou
 from reid_zoo.io.frames import Frame
-from reid_zoo.matching.tracklet import hinted
+from reid_zoo.matching.tracklet import hint_agreement
 
 UNKNOWN = -1
-LEAD = 0.4  # by which a box must overlap its predecessor more than any rival does
+MIN_MARGIN = 0.4  # by which a box must overlap its predecessor more than any rival does
 FIRST_CROPS = 2  # that are embedded in a row
 EARLY, REST = 0.5, 0.25  # seconds between crops: this long, or this share of how long the person has been followed
 LONGEST_REST, LONGEST_STEP = 1.0, 0.55
@@ -22,7 +22,7 @@ class Selected(NamedTuple):
     wanted: np.ndarray  # whether to embed it
 
 
-class Selection:
+class CropSelection:
     """A box is skipped while it plainly continues one that was embedded a moment ago, and its colours stay the same."""
 
     def __init__(self) -> None:
@@ -65,12 +65,12 @@ class Selection:
             return np.full(len(found), UNKNOWN)
         # The centre's speed alone, as a box's sides swing with each stride.
         moved = step * np.tile(self.velocities[:, :2] + self.velocities[:, 2:], 2) / 2
-        shares = overlaps(found.boxes, self.found.boxes + moved)
+        shares = box_iou(found.boxes, self.found.boxes + moved)
         rows, best = np.arange(len(found)), shares.argmax(axis=1)
         rivals = np.maximum(shares[:, best].T * (1 - np.eye(len(found))), 0).max(axis=1)
         own, shares[rows, best] = shares[rows, best], 0
-        sure = (own - np.maximum(rivals, shares.max(axis=1)) >= LEAD) & (
-            hinted(found.people, self.found.people[best]) >= 0
+        sure = (own - np.maximum(rivals, shares.max(axis=1)) >= MIN_MARGIN) & (
+            hint_agreement(found.people, self.found.people[best]) >= 0
         )
         return np.where(sure, best, UNKNOWN)
 

@@ -20,7 +20,7 @@ def quality_of(box: np.ndarray, size: tuple[int, ...], clear: float, score: floa
     return float(clear * whole * min(1, max(0.5, score)) * min(1, 4 * width / height) * min(height, SIZE[1]) ** 0.5)
 
 
-def offer(tracklet: Tracklet, crop: np.ndarray, time: float, quality: float) -> None:
+def offer_thumbnail(tracklet: Tracklet, crop: np.ndarray, time: float, quality: float) -> None:
     """Keep it if there is room, or in the place of a worse one."""
     kept = tracklet.thumbnails
     rivals = [one for one in kept if abs(one.time - time) < APART] or (kept if len(kept) >= KEPT else [])

@@ -9,9 +9,9 @@ from torch import nn
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.training.teachers import LoadedTeacher, Teacher, side_by_side
 
-REMEMBERED = 8192
+MEMORY_SIZE = 8192
 TEMPERATURE = 0.05
-FIRST_CROPS = 2048  # to which the map from student to teacher is fitted before training
+HEAD_FIT_CROPS = 2048  # to which the map from student to teacher is fitted before training
 RIDGE = 300  # for features of unit variance
 HEAD_LENGTH = 16  # of the head's outputs, at which its weights are of the usual size for an optimiser's steps
 
@@ -27,7 +27,7 @@ class Distillation(nn.Module):
     def build(self, features: int, device: torch.device) -> None:
         """Load the teachers, for a student with so many features."""
         self.teachers = [LoadedTeacher(teacher, device) for teacher in self.given]
-        self.imitation = Imitation(features, sum(teacher.dimensions for teacher in self.teachers))
+        self.imitation = DistillationLoss(features, sum(teacher.dimensions for teacher in self.teachers))
 
     def targets(self, images: torch.Tensor) -> torch.Tensor:
         return side_by_side(self.teachers, [teacher(images) for teacher in self.teachers])
@@ -37,7 +37,7 @@ class Distillation(nn.Module):
         return {"teacher": self.weight * distance, "ranking": self.ranking_weight * ranking}
 
 
-class Imitation(nn.Module):
+class DistillationLoss(nn.Module):
     """How far a student's features are from a teacher's embeddings. With equally many, it takes over their space."""
 
     recent: torch.Tensor
@@ -45,10 +45,10 @@ class Imitation(nn.Module):
     def __init__(self, features: int, embeddings: int) -> None:
         super().__init__()
         self.head = nn.Identity() if features == embeddings else nn.Linear(features, embeddings)
-        self.register_buffer("recent", torch.zeros(REMEMBERED, embeddings))
+        self.register_buffer("recent", torch.zeros(MEMORY_SIZE, embeddings))
 
     def remember(self, targets: torch.Tensor) -> None:
-        self.recent.copy_(targets[torch.arange(REMEMBERED) % len(targets)])
+        self.recent.copy_(targets[torch.arange(MEMORY_SIZE) % len(targets)])
 
     @torch.no_grad()
     def fit_head(self, features: torch.Tensor, targets: torch.Tensor) -> None:
@@ -69,8 +69,8 @@ class Imitation(nn.Module):
     def forward(self, features: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """One less their cosine, and how differently the two rank the teacher's recent embeddings."""
         # The batch replaces random rows, as a queue would have to be copied in every step. It does not rank itself.
-        own = torch.randperm(REMEMBERED, device=targets.device)[: len(targets)]
-        self.recent[own] = targets[:REMEMBERED]
+        own = torch.randperm(MEMORY_SIZE, device=targets.device)[: len(targets)]
+        self.recent[own] = targets[:MEMORY_SIZE]
         with torch.autocast(features.device.type, enabled=False):
             found = F.normalize(self.head(features.float()))
             cosines = ((side @ self.recent.T).index_fill(1, own, -1) for side in (found, targets))

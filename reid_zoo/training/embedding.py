@@ -13,15 +13,15 @@ from reid_zoo.data.loaders import TrainBatch
 from reid_zoo.data.samples import Kind
 from reid_zoo.networks.neck import NeckedModel
 from reid_zoo.networks.reid import ReIDModel
-from reid_zoo.training.distillation import FIRST_CROPS, Distillation
+from reid_zoo.training.distillation import HEAD_FIT_CROPS, Distillation
 from reid_zoo.training.gradient import GradientModule
 from reid_zoo.training.identity import IdentityLosses
 from reid_zoo.training.losses import Loss
 from reid_zoo.training.migration import upgrade
-from reid_zoo.training.targets import fix_views
+from reid_zoo.training.targets import cache_targets
 from reid_zoo.training.teachers import Teacher
 from reid_zoo.training.threshold import inherit_threshold
-from reid_zoo.training.whitening import REMEMBERED_BATCHES, WithinPersonScatter
+from reid_zoo.training.whitening import WINDOW_BATCHES, WithinPersonScatter
 from reid_zoo.zoo.loading import load_reid
 
 
@@ -140,7 +140,7 @@ class EmbeddingModule(GradientModule):
             return
         maps: dict[NeckedModel, torch.Tensor | None] = {}
         # A short fine-tuning sees too little to improve on the map that it started with.
-        if self.people and (self.start_from is None or self.global_step >= REMEMBERED_BATCHES):
+        if self.people and (self.start_from is None or self.global_step >= WINDOW_BATCHES):
             scatters: Any = self.scatters
             maps = {self.whitened()[name]: scatter.whitening(self.whitening) for name, scatter in scatters.items()}
         if self.distillation is not None and self.teacher_emphasis:
@@ -193,11 +193,13 @@ class EmbeddingModule(GradientModule):
             return self._seen(on_device(batch)).images
 
         if self.teacher_views is not None:
-            fix_views(loader, self.data.parts, distillation.teachers, self.teacher_views, shown, self.view_options())
+            cache_targets(
+                loader, self.data.parts, distillation.teachers, self.teacher_views, shown, self.view_options()
+            )
         if distillation.imitation.recent.any():  # the run is being resumed
             return
         features, targets = [], []
-        for batch in islice(loader, FIRST_CROPS // len(next(iter(loader)).images) or 1):
+        for batch in islice(loader, HEAD_FIT_CROPS // len(next(iter(loader)).images) or 1):
             taught: Any = self._taught(on_device(batch))
             targets.append(taught.targets)
             if not self.global_step:

@@ -19,7 +19,7 @@ VERSION = 1  # to be raised whenever a seed comes to give another view
 AT_ONCE = 32
 
 
-def fix_views(
+def cache_targets(
     loader: TrainLoader,
     sets: Sequence[ReIDDataModule],
     teachers: Sequence[LoadedTeacher],

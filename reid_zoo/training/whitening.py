@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-REMEMBERED_BATCHES = 200  # features drift as they are learnt, so older batches fade
+WINDOW_BATCHES = 200  # features drift as they are learnt, so older batches fade
 
 
 class WithinPersonScatter(nn.Module):
@@ -20,7 +20,7 @@ class WithinPersonScatter(nn.Module):
         with torch.autocast(features.device.type, enabled=False):
             features, same = features.float(), (people[:, None] == people).float()
             deviations = features - same @ features / same.sum(dim=1, keepdim=True)
-            self.scatter.addmm_(deviations.T, deviations, beta=1 - 1 / REMEMBERED_BATCHES)
+            self.scatter.addmm_(deviations.T, deviations, beta=1 - 1 / WINDOW_BATCHES)
 
     def whitening(self, strength: float) -> torch.Tensor:
         """(I + strength * S)^(-1/2), with the scatter S scaled to a mean variance of 1."""

@@ -4,6 +4,7 @@ import difflib
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,8 @@ def load(
     """
     target = choose_device(device)
     if model in READY_MADE and model not in checkpoints():
-        loaded = _ready_made(os.fspath(model))
+        loaded = architecture(os.fspath(model)).ready_made(partial(load, device="cpu"))
+        loaded.record.name = model
     elif pretrained:
         path = locate(model)
         loaded = restore(checkpoint.read(path), path)
@@ -89,24 +91,10 @@ def locate(model: StrPath) -> Path:
         with suppress(FileNotFoundError):
             return _named_truly(locate(address), os.fspath(model))
     if model in recipes():
-        raise FileNotFoundError(_how_to_train(os.fspath(model)))
+        from reid_zoo.zoo.recipe import how_to_train  # imports Lightning
+
+        raise FileNotFoundError(how_to_train(os.fspath(model)))
     raise unknown(os.fspath(model), "model, checkpoint folder or .ckpt", list_models(pretrained=True))
-
-
-def _how_to_train(name: str) -> str:
-    from reid_zoo.data.benchmarks import BENCHMARKS  # imports Lightning
-
-    ready, method = list_models(pretrained=True), name.split("-")[0]
-    kin = [other for other in ready if other == f"{method}-mixed"] or [n for n in ready if n.startswith(f"{method}-")]
-    data: Any = next((kind for key, kind in BENCHMARKS.items() if name.endswith(f"-{key}")), None)
-    source = f"Get {data.name} from {data.homepage}\nTerms: {data.terms}\n" if hasattr(data, "homepage") else ""
-    quick = name.replace("-", "-dinov2-", 1)
-    shortcut = f"The recipe {quick} is the quick way, as it starts from trained weights.\n" * (quick in recipes())
-    return (
-        f"{name} is a recipe with no weights yet.\n{source}Train it{', in practice on a GPU' * bool(source)}, with "
-        f"`reid-zoo fit --config {name}{' --data.root FOLDER' * bool(source)}`, then `reid-zoo add` the run's folder.\n"
-        f"{shortcut}Ready to use meanwhile: {', '.join(kin or ready)}."
-    )
 
 
 def model_with(identity: str, name: str) -> ReIDModel | None:
@@ -129,10 +117,3 @@ def _named_truly(folder: Path, name: str) -> Path:
     if name in recipes():
         require_true_name(name, Record.in_config(checkpoint.read_config(folder)))
     return folder
-
-
-def _ready_made(name: str) -> ZooModel:
-    model_class = architecture(name)
-    model: ZooModel = model_class.around(load("pose", device="cpu")) if name == "sdalf" else model_class()
-    model.record.name = name
-    return model

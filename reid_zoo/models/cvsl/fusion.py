@@ -11,7 +11,7 @@ HIDDEN = 128
 FIRST_LEANING = -2.0  # logit of the shape's weight: appearance begins pretrained, shape as noise
 
 
-class Weighing(nn.Module):
+class WeightedFusion(nn.Module):
     """Keeps the branches side by side, so that two crops' cosine is a weighted mean of the branches' cosines.
 
     "adaptive" weighs the shape by `odds`, less as its joints are doubtful. The other kinds serve ablations.
@@ -34,7 +34,7 @@ class Weighing(nn.Module):
         return fused, weight.expand_as(fused)
 
 
-class Mixing(nn.Module):
+class GatedFusion(nn.Module):
     """As the paper: projects each branch to one space, and mixes them with a weight for each feature of each crop.
 
     The other kinds serve ablations: the projections side by side, or one of them alone.

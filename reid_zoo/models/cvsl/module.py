@@ -14,10 +14,10 @@ from reid_zoo.data.loaders import Needs, TrainBatch
 from reid_zoo.data.repaint import garments, mean_colour, repainted
 from reid_zoo.data.samples import samples_in
 from reid_zoo.io.images import Size
-from reid_zoo.models.cvsl.balance import balance
 from reid_zoo.models.cvsl.fusion import FusionKind
 from reid_zoo.models.cvsl.losses import look_alike_loss, viewpoint_loss
 from reid_zoo.models.cvsl.network import CVSL
+from reid_zoo.models.cvsl.shape_weight import fit_shape_weight
 from reid_zoo.models.ide.module import start_arguments, take_over
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.models.pose.network import BATCH_SIZE, as_pose
@@ -129,7 +129,7 @@ class CVSLModule(EmbeddingModule):
         super().refresh()
         if self.trainer.state.fn == "fit" and self.balanced_at != self.global_step:
             held_back = list(dict.fromkeys(samples_in(self.data.fitting.protocols)))
-            balance(self.model, held_back or self.data.labelled)
+            fit_shape_weight(self.model, held_back or self.data.labelled)
             self.balanced_at = self.global_step
 
     def setup(self, stage: str) -> None:

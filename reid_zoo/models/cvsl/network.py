@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 from reid_zoo.data.body import HIP, Body
 from reid_zoo.io.images import Colour, Images, Size, as_list
-from reid_zoo.models.cvsl.fusion import FusionKind, Mixing, Weighing
+from reid_zoo.models.cvsl.fusion import FusionKind, GatedFusion, WeightedFusion
 from reid_zoo.models.cvsl.shape import ShapeBranch, trust_in
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.models.pose.network import as_pose
@@ -59,7 +59,7 @@ class CVSL(NeckedModel):
         self.pose = as_pose(build(pose)).requires_grad_(False).eval()
         self.shape = ShapeBranch(limb_widths)
         inputs = {"appearance": self.appearance.dimensions, "shape": self.shape.dimensions}
-        self.fusion = Weighing(fusion, inputs) if width is None else Mixing(fusion, inputs, width)
+        self.fusion = WeightedFusion(fusion, inputs) if width is None else GatedFusion(fusion, inputs, width)
         mixed = width is not None  # a neck or a map would undo the weighing
         self.add_neck(self.fusion.dimensions, mixed, linear_map=mixed and self.appearance.linear_map is not None)
 
@@ -110,6 +110,9 @@ class CVSL(NeckedModel):
         columns = zip((torch.empty(0, width) for width in widths), *found, strict=True)
         return Parts(*(torch.cat([part.float().cpu() for part in column]) for column in columns))
 
+    def shape_evidence(self, paths: Sequence[str]) -> tuple[Body, torch.Tensor]:
+        return self.pose.bodies(paths), self.inspect(paths).shape_weight
+
     def _parts(self, images: torch.Tensor) -> Parts:
         body = self.pose.locate(images)
         features = self.branches(self.normalise(images), body, ("appearance", "shape"))
@@ -120,7 +123,7 @@ class CVSL(NeckedModel):
         return {name: F.normalize(x) if name == "shape" else self.appearance.finish(x) for name, x in features.items()}
 
     def _fused(self, features: dict[str, torch.Tensor], body: Body) -> tuple[torch.Tensor, torch.Tensor]:
-        if isinstance(self.fusion, Weighing):
+        if isinstance(self.fusion, WeightedFusion):
             return self.fusion.forward(self._alone(features), self.trust(body))
         mixed, weight = self.fusion(features)
         return self.finish(self.neck(mixed)), weight

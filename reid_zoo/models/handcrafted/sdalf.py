@@ -1,6 +1,6 @@
 """Symmetry-driven accumulation of local features (Farenzena et al., CVPR 2010)."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple, Self, get_args
 
@@ -90,6 +90,10 @@ class SDALF(ReIDModel):
         model.pose.load_state_dict(pose.state_dict())
         model.record.training["pose"] = pose.record.summary()
         return model.to(pose.pixel_mean.device).eval()
+
+    @classmethod
+    def ready_made(cls, load: Callable[[str], Any]) -> Self:
+        return cls.around(load("pose"))
 
     def arguments(self) -> dict[str, Any]:
         options = {"descriptors": list(self.shapes), "colour_space": self.colour_space, "pattern": self.pattern}

@@ -15,8 +15,8 @@ from reid_zoo.networks.backbone import Backbone, Pooling
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.storage import checkpoint
 from reid_zoo.training.embedding import EmbeddingModule, needs_map
-from reid_zoo.training.lending import keep_blocks, lend_weights
 from reid_zoo.training.pruning import prune_mlps
+from reid_zoo.training.transfer import keep_blocks, transfer_weights
 from reid_zoo.zoo.loading import load, locate
 
 NOBODY_WEIGHT = 0.25  # to overlook a person is the worse mistake
@@ -113,8 +113,8 @@ class IDEModule(EmbeddingModule):
     def initialise(self) -> None:
         if self.start_from is not None:
             return self.begin_with(self._pruned(load(self.start_from, device="cpu")), self.start_from)
-        lender = None if self.distillation is None else self.distillation.teachers[0].model
-        numbers = None if lender is None else lend_weights(lender, self.backbone, self.teacher_blocks)
+        source = None if self.distillation is None else self.distillation.teachers[0].model
+        numbers = None if source is None else transfer_weights(source, self.backbone, self.teacher_blocks)
         if numbers is None:
             super().initialise()
         self._note_blocks(numbers)
@@ -140,9 +140,8 @@ class IDEModule(EmbeddingModule):
 
     def _pruned(self, start: Any) -> Any:
         sets = [part.fitting.train for part in self.data.parts if part.kind != "nobody"]
-        paths = [
-            sample.path for samples in sets for sample in samples[:: 1 + len(samples) * len(sets) // PRUNING_CROPS]
-        ]
+        spaced = (samples[:: 1 + len(samples) * len(sets) // PRUNING_CROPS] for samples in sets)
+        paths = [sample.path for samples in spaced for sample in samples]
         prune_mlps(start.backbone, self.backbone.mlp_width or 0, start.normalise(read_batch(paths, start.input_size)))
         return start
 
@@ -152,14 +151,14 @@ class IDEModule(EmbeddingModule):
 
 
 def take_over(model: IDE, start: ZooModel, chosen: Sequence[int] | None = None) -> list[int] | None:
-    """As `lend_weights`, from an IDE model that reads crops alike. Its last layers come too, where both have them."""
+    """As `transfer_weights`, from an IDE model that reads crops alike, with any last layers that both have."""
 
     def reading(one: IDE) -> object:
         return one.preprocessing, one.backbone.pooling, one.backbone.last_stride
 
     if not isinstance(start, IDE) or reading(start) != reading(model):
         return None
-    if (numbers := lend_weights(start, model.backbone, chosen)) is not None:
+    if (numbers := transfer_weights(start, model.backbone, chosen)) is not None:
         ends = {name: t for name, t in start.state_dict().items() if not name.startswith("backbone.")}
         model.load_state_dict(ends, strict=False)
     return numbers

@@ -23,6 +23,7 @@ class LearntMetric(ModeModel):
     """
 
     architecture = "metric"
+    solved_per_split = True
     int8_by_default = False  # the map was fitted to exact features, and magnifies small differences
     origin: torch.Tensor
     linear_map: torch.Tensor

@@ -90,7 +90,7 @@ class PoseModule(GradientModule):
 
     def metric_for(self, protocols: Sequence[Protocol]) -> Metric:
         paths = paths_in(protocols)
-        return Agreement(paths, self._labels(paths).body)
+        return PoseMetric(paths, self._labels(paths).body)
 
     def _labels(self, paths: list[str]) -> Keypoints:
         if self.keypoints is not None:
@@ -100,7 +100,7 @@ class PoseModule(GradientModule):
         raise ValueError("Give --model.keypoints: the labels to learn from. `reid-zoo keypoints` writes them.")
 
 
-class Agreement(GatheredEmbeddings):
+class PoseMetric(GatheredEmbeddings):
     """With the `labels` of `paths`. It is given rows of 17 joints and a viewpoint."""
 
     def __init__(self, paths: Sequence[str], labels: Body) -> None:

@@ -26,7 +26,7 @@ def routes(model: nn.Module) -> Routes:
 
 
 def _networks(model: nn.Module) -> list[tuple[nn.Module, str]]:
-    if getattr(model, "architecture", None) == "wrapped":  # its network is called as it is, not through a route
+    if not getattr(model, "follows_routes", True):
         return []
     if route := ROUTES.get(vars(model).get("pretrained_cfg", {}).get("architecture")):
         return [(model, route)] if next(model.parameters()).dtype == torch.float32 else []

@@ -38,15 +38,15 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 @kernel
-def to_bytes(values: np.ndarray, levels: np.float32, out: np.ndarray, ranges: np.ndarray) -> None:
+def quantise(values: np.ndarray, levels: np.float32, out: np.ndarray, ranges: np.ndarray) -> None:
     """Spread each row over `levels` steps, and note its lowest value and its step."""
     for row in range(len(values)):
-        ranges[row, 0], ranges[row, 1] = _row_to_bytes(values[row], levels, out[row])
+        ranges[row, 0], ranges[row, 1] = _quantise_row(values[row], levels, out[row])
 
 
 @kernel
-def norm_to_bytes(values: np.ndarray, norm: Norm, levels: np.float32, out: np.ndarray, ranges: np.ndarray) -> None:
-    """Layer norm, then as `to_bytes`."""
+def norm_and_quantise(values: np.ndarray, norm: Norm, levels: np.float32, out: np.ndarray, ranges: np.ndarray) -> None:
+    """Layer norm, then as `quantise`."""
     (weight, bias, epsilon), normed = norm, np.empty(values.shape[1], np.float32)
     for row in range(len(values)):
         given, total, squares = values[row], ZERO, ZERO
@@ -58,11 +58,11 @@ def norm_to_bytes(values: np.ndarray, norm: Norm, levels: np.float32, out: np.nd
         gain = ONE / np.sqrt(squares / np.float32(len(given)) + epsilon)
         for n in range(len(given)):
             normed[n] = (given[n] - mean) * gain * weight[n] + bias[n]
-        ranges[row, 0], ranges[row, 1] = _row_to_bytes(normed, levels, out[row])
+        ranges[row, 0], ranges[row, 1] = _quantise_row(normed, levels, out[row])
 
 
 @kernel
-def add_restored(
+def add_dequantised(
     products: np.ndarray, ranges: np.ndarray, sums: np.ndarray, bias: np.ndarray, gain: np.ndarray, to: np.ndarray
 ) -> None:
     """Turn the products of such rows into a linear layer's outputs, and add those times `gain`."""
@@ -73,7 +73,7 @@ def add_restored(
 
 
 @kernel
-def attention_to_bytes(
+def attend_and_quantise(
     products: np.ndarray,
     ranges: np.ndarray,
     sums: np.ndarray,
@@ -100,11 +100,11 @@ def attention_to_bytes(
             _softmax(weights[:tokens], totals)
             _multiply(weights.T, parts[:, 2 * width + head :], attended[:, head : head + HEAD_WIDTH], tokens, tokens)
         for row in range(first, first + tokens):
-            ranges[row, 0], ranges[row, 1] = _row_to_bytes(attended[row - first][:width], levels, out[row])
+            ranges[row, 0], ranges[row, 1] = _quantise_row(attended[row - first][:width], levels, out[row])
 
 
 @kernel
-def gelu_to_bytes(
+def gelu_and_quantise(
     products: np.ndarray, ranges: np.ndarray, sums: np.ndarray, bias: np.ndarray, levels: np.float32, out: np.ndarray
 ) -> None:
     """Restore, apply GELU and round again. `ranges` become those of `out`."""
@@ -117,11 +117,11 @@ def gelu_to_bytes(
             for term in TERMS:
                 series = series * (near * near) + term
             activated[n] = x * (HALF + near * series)
-        ranges[row, 0], ranges[row, 1] = _row_to_bytes(activated, levels, out[row])
+        ranges[row, 0], ranges[row, 1] = _quantise_row(activated, levels, out[row])
 
 
 @kernel
-def relu_to_bytes(
+def relu_and_quantise(
     products: np.ndarray,
     steps: np.ndarray,
     bias: np.ndarray,
@@ -193,7 +193,7 @@ def _softmax(scores: np.ndarray, totals: np.ndarray) -> None:
 
 
 @kernel
-def _row_to_bytes(row: np.ndarray, levels: np.float32, out: np.ndarray) -> tuple[np.float32, np.float32]:
+def _quantise_row(row: np.ndarray, levels: np.float32, out: np.ndarray) -> tuple[np.float32, np.float32]:
     low, high = _extremes(row)
     return low, _spread(row, low, high, levels, out)
 

@@ -67,7 +67,9 @@ def _activated(
     floats = products.permute(0, 2, 3, 1).contiguous()
     integers = torch.empty(floats.shape, dtype=torch.uint8)
     added = None if shortcut is None else _by_position(shortcut)
-    steps = kernels.relu_to_bytes(_by_position(floats), steps, bias, added, activation_levels(), _by_position(integers))
+    steps = kernels.relu_and_quantise(
+        _by_position(floats), steps, bias, added, activation_levels(), _by_position(integers)
+    )
     return _Maps(floats, integers, steps)
 
 

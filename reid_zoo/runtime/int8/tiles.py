@@ -13,8 +13,7 @@ COLUMNS = 64
 ROWS = 4 if uses_avx512("f") else 1  # so that a tile's sums stay in registers, which Numba's own loops do not manage
 
 
-@intrinsic
-def multiply_tile(typing: Any, left: Any, right: Any, out: Any, row: Any, column: Any, depth: Any) -> Any:
+def _multiply_tile(typing: Any, left: Any, right: Any, out: Any, row: Any, column: Any, depth: Any) -> Any:
     """Write the ROWS x COLUMNS from [row, column] of left[:, :depth] @ right[:depth]. It checks no bounds.
 
     All are float32 matrices, and the rows of `right` and `out` are contiguous.
@@ -42,3 +41,6 @@ def multiply_tile(typing: Any, left: Any, right: Any, out: Any, row: Any, column
             builder.store(builder.load(total), pointer(2, vector, own, column), align=4)
 
     return types.void(left, right, out, types.intp, types.intp, types.intp), generate
+
+
+multiply_tile: Any = intrinsic(_multiply_tile)

@@ -31,9 +31,9 @@ class Transformer:
         side = self.network.patch_embed.patch_size[0]
         patches = pixels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(0, 2)
         rounded, ranges = np.empty(patches.shape, np.uint8), np.empty((len(patches), 2), np.float32)
-        kernels.to_bytes(patches.contiguous().numpy(), activation_levels(), rounded, ranges)
+        kernels.quantise(patches.contiguous().numpy(), activation_levels(), rounded, ranges)
         tokens = np.zeros((len(patches), len(self.embed.bias)), np.float32)
-        kernels.add_restored(*self.embed(rounded, ranges), np.ones_like(self.embed.bias), tokens)
+        kernels.add_dequantised(*self.embed(rounded, ranges), np.ones_like(self.embed.bias), tokens)
         return torch.from_numpy(tokens).unflatten(0, (len(pixels), -1))
 
 
@@ -48,12 +48,12 @@ class _Block:
     def update(self, rows: np.ndarray, tokens: int, narrow: np.ndarray, wide: np.ndarray, ranges: np.ndarray) -> None:
         """Of the rows of images that have so many `tokens`, in place. The other arrays are room to work in."""
         (qkv, project, widen, shrink), levels = self.layers, activation_levels()
-        kernels.norm_to_bytes(rows, self.norms[0], levels, narrow, ranges)
-        kernels.attention_to_bytes(*qkv(narrow, ranges), tokens, levels, narrow)
-        kernels.add_restored(*project(narrow, ranges), self.gains[0], rows)
-        kernels.norm_to_bytes(rows, self.norms[1], levels, narrow, ranges)
-        kernels.gelu_to_bytes(*widen(narrow, ranges), levels, wide)
-        kernels.add_restored(*shrink(wide, ranges), self.gains[1], rows)
+        kernels.norm_and_quantise(rows, self.norms[0], levels, narrow, ranges)
+        kernels.attend_and_quantise(*qkv(narrow, ranges), tokens, levels, narrow)
+        kernels.add_dequantised(*project(narrow, ranges), self.gains[0], rows)
+        kernels.norm_and_quantise(rows, self.norms[1], levels, narrow, ranges)
+        kernels.gelu_and_quantise(*widen(narrow, ranges), levels, wide)
+        kernels.add_dequantised(*shrink(wide, ranges), self.gains[1], rows)
 
 
 class _Linear:

@@ -1,0 +1,1 @@
+"""The accuracy figures of docs/results.md."""

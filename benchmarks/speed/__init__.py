@@ -1,0 +1,1 @@
+"""The times of docs/speed.md. Run them on an idle machine."""
