@@ -10,7 +10,7 @@ from reid_zoo.runtime.int8.packing import operators_work
 from reid_zoo.runtime.routes import Routes
 
 # Only networks on which the cost in mAP has been measured.
-ROUTES = {"resnet50": "resnet:ResNet", "vit_small_patch14_dinov2": "transformer:Transformer"}
+ROUTES = {"resnet50": "resnet:ResNet", "vit_small_patch14_dinov2": "transformer:transformer"}
 
 
 def is_available(device: torch.device) -> bool:

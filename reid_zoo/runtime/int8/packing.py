@@ -35,13 +35,21 @@ def packed(layer: nn.Linear | nn.Conv2d, size: tuple[int, ...] = (), zero: int =
     Without them it is taken for a linear layer on flattened patches. `zero` is the byte that stands for 0.
     """
     weight = layer.weight
-    # Fused optimisers and writes through `.data` leave the version as it is, so a sample of the values counts too.
-    sample = weight.detach().numpy().flat[:: 1 + weight.numel() // 16].tobytes()
-    stamp = weight.data_ptr(), 0 if weight.is_inference() else weight._version, sample, size, zero
+    stamp = stamp_of(weight), sample_of(weight).tobytes(), size, zero
     kept: tuple[object, Packed] | None = _packed.get(weight)
     if kept is None or kept[0] != stamp:
         _packed[weight] = kept = stamp, _pack(layer, size, zero)
     return kept[1]
+
+
+def stamp_of(weight: torch.Tensor) -> tuple[int, int]:
+    """It changes with the weight, except after fused optimisers and writes through `.data`."""
+    return weight.data_ptr(), 0 if weight.is_inference() else weight._version
+
+
+def sample_of(weight: torch.Tensor) -> np.ndarray:
+    """A view of a few of its values, which show the changes that `stamp_of` misses."""
+    return weight.detach().numpy()[:: 1 + len(weight) // 4, :: 1 + weight.shape[1] // 4]
 
 
 def convolved(maps: torch.Tensor, layer: nn.Conv2d, gain: torch.Tensor) -> torch.Tensor:

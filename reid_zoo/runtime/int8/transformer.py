@@ -1,34 +1,55 @@
 """timm's DINOv2 transformer with int8 linear layers. Each token is rounded by its own range."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import nn
 
 from reid_zoo.runtime.int8 import kernels
-from reid_zoo.runtime.int8.packing import activation_levels, packed
+from reid_zoo.runtime.int8.packing import activation_levels, packed, sample_of, stamp_of
+
+
+_prepared: WeakKeyDictionary[nn.Module, "Transformer"] = WeakKeyDictionary()
+
+
+def transformer(network: nn.Module) -> "Transformer":
+    """Kept until a weight changes, since to prepare one takes a tenth as long as to embed a crop."""
+    if network not in _prepared or not _prepared[network].is_current(network):
+        _prepared[network] = Transformer(network)
+    return _prepared[network]
 
 
 class Transformer:
     def __init__(self, network: Any) -> None:
-        self.network, self.blocks = network, [_Block(block) for block in network.blocks]
-        self.embed = _Linear(network.patch_embed.proj)
+        self.embed, self.blocks = _Linear(network.patch_embed.proj), [_Block(block) for block in network.blocks]
+        self.class_token, self.positions, self.norm = network.cls_token, network.pos_embed, network.norm
+        self.side = network.patch_embed.patch_size[0]
+        # Biases and norms need no samples, as the kernels read them in place.
+        self._samples = [sample_of(weight) for weight in network.parameters() if weight.ndim in (2, 4)]
+        self._stamp = self._stamp_of(network)
+
+    def is_current(self, network: nn.Module) -> bool:
+        return self._stamp == self._stamp_of(network)
+
+    def _stamp_of(self, network: nn.Module) -> list[object]:
+        return [*map(stamp_of, network.parameters()), *(sample.tobytes() for sample in self._samples)]
 
     def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
         """What `forward_features` gives."""
-        class_tokens = self.network.cls_token.expand(len(pixels), -1, -1)
-        tokens = torch.cat([class_tokens, self._embedded(pixels)], dim=1) + self.network.pos_embed
+        class_tokens = self.class_token.expand(len(pixels), -1, -1)
+        tokens = torch.cat([class_tokens, self._embedded(pixels)], dim=1) + self.positions
         rows = tokens.flatten(0, 1).numpy()
         narrow, wide = (np.empty((len(rows), width), np.uint8) for width in self.blocks[0].widths)
         ranges = np.empty((len(rows), 2), np.float32)  # each row's lowest value and step
         for block in self.blocks:
             block.update(rows, tokens.shape[1], narrow, wide, ranges)
-        features: torch.Tensor = self.network.norm(tokens)
+        features: torch.Tensor = self.norm(tokens)
         return features
 
     def _embedded(self, pixels: torch.Tensor) -> torch.Tensor:
-        side = self.network.patch_embed.patch_size[0]
+        side = self.side
         patches = pixels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(0, 2)
         rounded, ranges = np.empty(patches.shape, np.uint8), np.empty((len(patches), 2), np.float32)
         kernels.quantise(patches.contiguous().numpy(), activation_levels(), rounded, ranges)
