@@ -1,4 +1,4 @@
-# The pose network, distilled from BlazePose's labels of Market-1501's training images. docs/pose.md shows how to
+# The pose network, distilled from BlazePose's labels of Market-1501's training images. docs/cvsl.md shows how to
 # make them; give their file as --model.keypoints.
 method: pose
 model:

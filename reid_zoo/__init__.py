@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from reid_zoo.zoo.loading import load as load
     from reid_zoo.zoo.registry import register as register
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 _HOMES = {
     "Augmentation": "data.augment",

@@ -10,6 +10,7 @@ from PIL import Image
 
 from reid_zoo.cli.main import main
 from reid_zoo.models.ide.network import IDE
+from reid_zoo.models.text.prompts import prompts
 
 
 def pytest_collection_modifyitems(items):
@@ -133,3 +134,20 @@ def tiny():
         *("--data.people", "16", "--data.frames", "2", "--data.people_per_batch", "4", "--data.val_fraction", "0.25"),
         *("--trainer.max_epochs", "2", "--trainer.accelerator", "cpu", "--trainer.precision", "32-true"),
     ]
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """The folder of a tiny, untrained SigLIP."""
+    import tokenizers
+    import transformers
+
+    folder, words = tmp_path_factory.mktemp("siglip"), {word for one in prompts(2000) for word in one.text.split()}
+    vocabulary = {word: number for number, word in enumerate(["<pad>", "<unk>", *sorted(words)])}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<unk>"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>").save_pretrained(folder)
+    size = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    text = size | {"vocab_size": len(vocabulary), "max_position_embeddings": 24}
+    transformers.SiglipModel(transformers.SiglipConfig(text_config=text, vision_config=size)).save_pretrained(folder)
+    return folder

@@ -120,13 +120,13 @@ def test_a_trackers_int8_file_cannot_saturate_and_matches_nobody_with_nothing(su
     assert_only_themselves_match(found, model.threshold)
 
 
-def test_the_documented_check_matches_people_but_not_a_wall_with_a_floor(surfaces, capsys, monkeypatch):
+def test_the_documented_check_matches_people_but_not_a_wall_with_a_floor(surfaces, capsys):
+    reid_zoo.export(reid_zoo.load("mini-mixed", device="cpu"), "mini-mixed.onnx")
     example = re.search(r"```python\n(import onnxruntime.*?)```", PAGE.read_text(), re.DOTALL)[1]
     (person,) = passers_by(1)
     for crops, answer in (([person, person], "True"), (surfaces[1:3], "False"), ([person, surfaces[0]], "False")):
-        exec(example, {"np": np, "reid_zoo": reid_zoo, "frame": np.hstack(crops)})
+        exec(example, {"np": np, "frame": np.hstack(crops)})
         assert capsys.readouterr().out.split()[-1] == answer
-        monkeypatch.setattr(reid_zoo, "export", lambda *_: None)  # once is enough
 
 
 def test_the_encoder_matches_nobody_with_nothing(surfaces):

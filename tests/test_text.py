@@ -7,33 +7,16 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-import transformers
 from footage import filmed
 from test_search import Page
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 import reid_zoo
 from reid_zoo.adaptation.network import Adapted
 from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.data.scene import Walk
 from reid_zoo.models.text.fitting import fit_text_map
-from reid_zoo.models.text.prompts import COLOURS, GARMENTS, prompts
+from reid_zoo.models.text.prompts import COLOURS, GARMENTS
 from reid_zoo.networks.config import identity_of
-
-WORDS = sorted({word for prompt in prompts(2000) for word in prompt.text.split()})
-
-
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    folder, size = tmp_path_factory.mktemp("siglip"), {"hidden_size": 16, "intermediate_size": 16}
-    size |= {"num_hidden_layers": 1, "num_attention_heads": 2}
-    vocabulary = {word: number for number, word in enumerate(["<pad>", "<unk>", *WORDS])}
-    words = Tokenizer(models.WordLevel(vocabulary, "<unk>"))
-    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>").save_pretrained(folder)
-    text = size | {"vocab_size": len(vocabulary), "max_position_embeddings": 24}
-    transformers.SiglipModel(transformers.SiglipConfig(text_config=text, vision_config=size)).save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture

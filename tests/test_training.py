@@ -152,7 +152,8 @@ def distinct_recipes():
 
 
 @pytest.mark.parametrize("name", distinct_recipes())
-def test_every_recipe_takes_a_step(cli, name, people_folder):
+def test_every_recipe_takes_a_step(cli, name, people_folder, monkeypatch):
+    monkeypatch.setattr("reid_zoo.training.threshold.STAND_INS", 12)
     options = ["--data", "folder", "--data.root", people_folder(), "--data.images_per_person", 2]
     options += ["--trainer.enable_checkpointing", "false"]
     recipe = yaml.safe_load(recipes()[name].read_text())["model"]["init_args"]

@@ -97,7 +97,7 @@ def test_an_added_file_works_in_every_command(cli, network, crops, tiny):
 def test_mistakes_are_named(cli, network):
     torch.save(network.state_dict(), "osnet.pth")
     for call in (reid_zoo.load, reid_zoo.wrap):
-        with pytest.raises(ValueError, match=r"osnet\.pth.*docs/outside-models\.md"):
+        with pytest.raises(ValueError, match=r"osnet\.pth.*docs/models\.md"):
             call("osnet.pth")
     assert "--input-size" in cli("add", as_onnx(network), "--name", "peer", fails=True).err
     for given in (network, "peer.onnx", as_openvino(network)):

@@ -120,8 +120,8 @@ class ReIDModel(ZooModel):
         """
         if self.text_map is None:
             raise ValueError(
-                f"{self.title} cannot search by text, as it has no text map. Use a model that has one, such as the "
-                "default, or fit one with `reid-zoo fit --config text-map`."
+                f"{self.title} cannot search by text, as it has no text map. Fit one with `reid-zoo fit --config "
+                "text-map --model.start_from MODEL --data unlabelled --data.root CROPS`."
             )
         texts = [texts] if isinstance(texts, str) else list(texts)
         if not texts or not all(isinstance(text, str) and text.strip() for text in texts):

@@ -137,7 +137,7 @@ def engine_for(file: Path) -> Engine:
     if file.suffix.lower() != ".onnx":
         raise ValueError(
             f"{file} is neither an .onnx file nor an OpenVINO .xml. If it holds torch weights, load them into their "
-            "network and wrap that: see docs/outside-models.md."
+            "network and wrap that: see docs/models.md."
         )
     onnx = optional("onnx", "onnx")
     try:

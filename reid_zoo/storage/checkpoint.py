@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 LIGHTNING_KEY = "reid_zoo"
 TEXT_MAP = "text_map"
 AS_SAVED = "fingerprint"  # in a config: of the rest of it and of the card, by which an edit of either is noticed
-WRAP_HINT = "For weights from elsewhere, use `reid_zoo.wrap`: see docs/outside-models.md."
+WRAP_HINT = "For weights from elsewhere, use `reid_zoo.wrap`: see docs/models.md."
 
 
 class Checkpoint(NamedTuple):

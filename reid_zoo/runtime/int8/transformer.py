@@ -10,7 +10,6 @@ from torch import nn
 from reid_zoo.runtime.int8 import kernels
 from reid_zoo.runtime.int8.packing import activation_levels, packed, sample_of, stamp_of
 
-
 _prepared: WeakKeyDictionary[nn.Module, "Transformer"] = WeakKeyDictionary()
 
 
