@@ -149,6 +149,16 @@ def relu_and_quantise(
 
 
 @kernel
+def quantise_about(values: np.ndarray, zero: int, out: np.ndarray) -> np.float32:
+    """Round all values by one step, so that 0 becomes the byte `zero`. Returns the step."""
+    low, high = _extremes(values)
+    step = max(-low, high, np.float32(1e-6)) / np.float32(zero - 1)
+    for n in range(len(values)):
+        out[n] = np.int32(values[n] / step + (np.float32(zero) + HALF))
+    return step
+
+
+@kernel
 def _aligned(rows: int, columns: int) -> np.ndarray:
     """Zeros that begin at a cache line, as a vector that spans two takes twice as long to load."""
     room = np.zeros(rows * columns + SKEW, np.float32)

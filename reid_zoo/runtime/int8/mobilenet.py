@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from reid_zoo.runtime.int8 import kernels
 from reid_zoo.runtime.int8.packing import activation_levels, packed
 
 NOMINAL_SIZE = (32, 32)  # for which weights are arranged; other sizes take the same arrangement
@@ -42,10 +43,10 @@ class _Block:
 
     def __call__(self, maps: torch.Tensor) -> torch.Tensor:
         expand, spatial, project = self.convolutions
-        low, high = maps.permute(0, 2, 3, 1).aminmax()  # in the order of its memory
-        step, bounded = max(-float(low), float(high), 1e-6) / (self.zero - 1), CEILING / self.levels
-        integers = maps.mul(1 / step).add_(self.zero + 0.5).to(torch.uint8)
-        return project(spatial(expand(integers, step, bounded), bounded, bounded), bounded)
+        values, bounded = maps.permute(0, 2, 3, 1).contiguous(), CEILING / self.levels  # the order of its memory
+        integers = torch.empty(values.shape, dtype=torch.uint8)
+        step = kernels.quantise_about(values.numpy().ravel(), self.zero, integers.numpy().ravel())
+        return project(spatial(expand(integers.permute(0, 3, 1, 2), step, bounded), bounded, bounded), bounded)
 
 
 class _Conv:
