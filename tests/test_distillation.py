@@ -10,7 +10,8 @@ from lightning.pytorch import Trainer
 
 import reid_zoo
 from reid_zoo.data.augment import Augmentation
-from reid_zoo.data.benchmarks import Unlabelled
+from reid_zoo.data.benchmarks import Synthetic, Unlabelled
+from reid_zoo.data.samples import grouped
 from reid_zoo.models.ide.module import IDEModule
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone
@@ -88,6 +89,17 @@ def test_a_narrower_student_starts_close_resumes_and_passes_its_width_on(cli, ti
     narrow, pixels = reid_zoo.load(RUN / "version_3/model").backbone, torch.randn(8, 3, 32, 32)
     assert narrow.mlp_width == 96
     assert torch.cosine_similarity(narrow(pixels), wide.backbone(pixels)).min() > 0.99
+
+
+def test_the_training_cameras_means_are_projected_out():
+    def largest_mean(wanted):
+        torch.manual_seed(0)
+        module = IDEModule("test_resnet.r160_in1k", (64, 32), pretrained=False, camera_projection=wanted)
+        fit(module, data := Synthetic(people=32, frames=2, val_fraction=0), 1)
+        cameras = grouped(data.fitting.train, lambda sample: sample.camera).values()
+        return max(module.model.embed([sample.path for sample in own]).mean(dim=0).norm() for own in cameras)
+
+    assert largest_mean(True) < 0.3 * largest_mean(False)
 
 
 class Spy(torch.nn.Module):

@@ -18,6 +18,7 @@ from reid_zoo.training.gradient import GradientModule
 from reid_zoo.training.identity import IdentityLosses
 from reid_zoo.training.losses import Loss
 from reid_zoo.training.migration import upgrade
+from reid_zoo.training.projection import project_out_cameras
 from reid_zoo.training.targets import cache_targets
 from reid_zoo.training.teachers import Teacher
 from reid_zoo.training.threshold import inherit_threshold
@@ -44,6 +45,7 @@ class EmbeddingModule(GradientModule):
         teacher_emphasis: How strongly a last linear map stresses the features that predict a teacher of another size.
         teacher_views: Train on so many seeded views of each crop, whose targets are computed once and cached.
         student_augmentation: Further random changes that the teacher does not see, so the student learns to undo them.
+        camera_projection: At the end, project the mean embedding of each training camera and set out of the embedding.
     """
 
     model: NeckedModel
@@ -67,6 +69,7 @@ class EmbeddingModule(GradientModule):
         teacher_emphasis: float = 0.0,
         teacher_views: int | None = None,
         student_augmentation: Augmentation | None = None,
+        camera_projection: bool = False,
         **kwargs: Any,
     ) -> None:
         if teacher_emphasis < 0 or (teacher_emphasis and whitening):
@@ -86,7 +89,7 @@ class EmbeddingModule(GradientModule):
         )
         self.distillation = Distillation(teacher, teacher_weight, ranking_weight) if teacher else None
         self.whitening, self.teacher_emphasis, self.teacher_views = whitening, teacher_emphasis, teacher_views
-        self.student_augmentation = student_augmentation
+        self.student_augmentation, self.camera_projection = student_augmentation, camera_projection
         whitened = self.whitened() if whitening > 0 else {}
         self.scatters = nn.ModuleDict({name: WithinPersonScatter(part.neck_width) for name, part in whitened.items()})
 
@@ -161,6 +164,8 @@ class EmbeddingModule(GradientModule):
     def on_train_end(self) -> None:
         super().on_train_end()
         self.refresh()
+        if self.camera_projection:
+            project_out_cameras(self.student, self.data.parts)
         if self.start_from is not None and self.trainer.is_global_zero:
             inherit_threshold(self.model, load_reid(self.start_from, device=self.device), self.data)
 
@@ -215,4 +220,4 @@ class EmbeddingModule(GradientModule):
 
 def needs_map(options: dict[str, Any]) -> bool:
     """Whether a model that is trained with these options of `EmbeddingModule` ends in a linear map."""
-    return bool(options.get("whitening", 0) > 0 or options.get("teacher_emphasis"))
+    return bool(options.get("whitening", 0) > 0 or options.get("teacher_emphasis") or options.get("camera_projection"))
