@@ -39,7 +39,7 @@ def site_samples(folder: StrPath, skip_unreadable: bool) -> list[Sample]:
 
 @contextmanager
 def crops_of(folder: StrPath, skip_unreadable: bool) -> Iterator[list[Sample]]:
-    """As `site_samples`. Of a folder that `track` wrote, they are its thumbnails, which are files for the while."""
+    """Yield the `site_samples` of a folder. The thumbnails of a site become temporary files meanwhile."""
     if not site_file.is_site(root := Path(folder).expanduser()):
         yield site_samples(folder, skip_unreadable)
         return

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def import_file(file: Path) -> None:
-    """As a module of its own name, which a recipe's `class_path` can then begin with."""
+    """Import it as a module of its own name, which a recipe's `class_path` can then begin with."""
     if not file.is_file() or file.suffix != ".py":
         raise FileNotFoundError(f"There is no Python file at {file} to import.")
     if str(file.parent) not in sys.path:

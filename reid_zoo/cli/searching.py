@@ -78,11 +78,9 @@ def search(
     if save_gallery:
         known.save(save_gallery, overwrite=overwrite)
     if text:
-        about, tiles, results = (
-            [{"query": one} for one in text],
-            list(map(text_tile, text)),
-            known.search_text(text, top),
-        )
+        about = [{"query": one} for one in text]
+        tiles = list(map(text_tile, text))
+        results = known.search_text(text, top)
     else:
         about, tiles, results = _by_pictures(known, dict(zip(paths, cameras, strict=True)), top, track, false_accepts)
     write_results(output, known, tiles, results, heat_maps=heat_maps, overwrite=overwrite)

@@ -51,7 +51,7 @@ class TrainBatch(NamedTuple):
         return slice(len(self.images) - self.nobody)
 
     def augmented(self, augmentation: Augmentation) -> "TrainBatch":
-        """With float32 images, and bodies that have moved with them."""
+        """The batch with augmented float32 images, and bodies that have moved with them."""
         if self.body is not None and augmentation.reframes:
             raise ValueError("Joints cannot follow tilt, upper_body or loose_box. Put those in student_augmentation.")
         # New outfits would make labels untrue. They are drawn for all rows, so a seed gives one view in any batch.

@@ -114,7 +114,7 @@ class ReIDDataModule(LightningDataModule):
         return self.splits[self.split]
 
     def test_protocols(self, splits: Sequence[int] | None = None) -> list[Protocol]:
-        """Of the given splits, or of the current one."""
+        """The protocols of the given splits, or of the current one."""
         chosen = [self.current] if splits is None else [self.splits[number] for number in splits]
         if not chosen[0].protocols:
             raise ValueError(f"{self.root} has no test people: see its labels, test_fraction or split column.")

@@ -17,7 +17,7 @@ PHASES, STRIDES_A_SECOND = 6, 1
 
 
 class Walk(NamedTuple):
-    """In a straight line. Times are seconds, and places are the left edge of the person's box."""
+    """A walk in a straight line. Times are seconds, and places are the left edge of the person's box."""
 
     person: int
     start: float

@@ -15,7 +15,7 @@ MIDDLE = 128  # of uint8
 
 
 def quantise(model: Any) -> None:
-    """To 8 bits. A transformer's products are computed so; convolutions are only stored so."""
+    """Round the weights to 8 bits. A transformer's products are computed so; convolutions are only stored so."""
     new = _NewNodes(model)
     for node in list(model.graph):
         weight = node.inputs[1] if node.op_type in ("MatMul", "Conv") else None
@@ -36,7 +36,7 @@ def quantise(model: Any) -> None:
 
 
 def fix_shapes(model: Any) -> None:
-    """Of a graph in which only the batch is free. OpenCV 4 cannot compute a shape while it runs."""
+    """Make every shape but the batch size a constant, since OpenCV 4 cannot compute one while it runs."""
     new = _NewNodes(model)
     corners = new("Slice", model.graph.inputs[0], [0, 0, 0], [1, 1, 1], [1, 2, 3])  # one number a crop
     for node in list(model.graph):

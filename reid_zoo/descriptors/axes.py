@@ -21,7 +21,7 @@ class Axes(NamedTuple):
 
 
 def find_axes(hsv: np.ndarray, mask: np.ndarray) -> Axes:
-    """Of an image (H, W, 3) and its foreground (H, W), by trying every row and column."""
+    """The body's axes in an image (H, W, 3) with its foreground (H, W), found by trying every row and column."""
     person, band = hsv * mask[..., None], len(mask) // 4
     colour, area = _differences(person, mask)
     waist = band + int(np.argmin(area - colour))

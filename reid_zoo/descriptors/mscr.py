@@ -27,7 +27,7 @@ class Regions(NamedTuple):
 
 
 def stable_regions(rgb: np.ndarray, mask: np.ndarray, axes: Axes) -> Regions:
-    """Of the foreground of an image (H, W, 3) from 0 to 1, in head, torso and legs apart."""
+    """The stable colour regions in the foreground of an image (H, W, 3) from 0 to 1, by head, torso and legs."""
     y, x = np.indices(mask.shape)
     pixel_moments = np.dstack([np.ones_like(x), x, y, rgb, x * x, x * y, x * y, y * y])
     found = np.concatenate([_in_part(rgb[part], mask[part], pixel_moments[part]) for part in axes.parts])

@@ -18,7 +18,7 @@ class Calibration(NamedTuple):
 
 
 def calibrated(distances: torch.Tensor, people: torch.Tensor) -> Calibration:
-    """From the distances (N, N) between crops of `people` (N,). Every two people count alike, whatever their crops."""
+    """Calibrate on the distances (N, N) between crops of `people` (N,). Every two people count alike."""
     _, numbers, crops = people.unique(return_inverse=True, return_counts=True)
     if len(crops) < MIN_PEOPLE:
         raise ValueError(f"A threshold needs {MIN_PEOPLE} people that the model has not seen; there are {len(crops)}.")

@@ -12,7 +12,7 @@ FORMAT_VERSION = 1
 
 
 def write_manifest(draft: Path, staying: Mapping[str, str] = {}, besides: Collection[str] = ()) -> None:
-    """Of the draft's files `besides` some, and of those that are `staying` in the folder, with their checksums."""
+    """List the checksums of the draft's files `besides` some, and of those that are `staying` in the folder."""
     found = {file.relative_to(draft).as_posix(): file for file in sorted(draft.rglob("*")) if file.is_file()}
     files = {**staying, **{name: checksum(file) for name, file in found.items() if name not in besides}}
     manifest = {"format_version": FORMAT_VERSION, "files": files}
@@ -25,7 +25,7 @@ def is_plain_file(folder: Path, name: str) -> bool:
 
 
 def recorded_files(folder: Path) -> dict[str, str]:
-    """With the checksums that they had when we wrote them."""
+    """The files that we wrote there, with the checksums that they had then."""
     return _read(folder / MANIFEST) if is_plain_file(folder, MANIFEST) else {}
 
 

@@ -28,7 +28,7 @@ def require_room(folder: Path, name: str) -> None:
 
 
 def move_all(folder: Path, moves: Sequence[Move], journal: Path, folder_mode: int) -> None:
-    """If this is interrupted, the `journal` stays, for `undo`. No move replaces anything."""
+    """Move the files, replacing nothing. If this is interrupted, the `journal` stays for `undo`."""
     written = journal.with_suffix(".tmp")
     written.write_text(json.dumps([(*move, _stamp(folder / move[0])) for move in moves]), encoding="utf-8")
     written.replace(journal)

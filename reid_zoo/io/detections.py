@@ -23,7 +23,7 @@ class Detections:
 
     @classmethod
     def of(cls, boxes: Any = (), scores: Any = 1.0, people: Any = NO_ID) -> Self:
-        """From anything like arrays. One score or number stands for all boxes."""
+        """Build them from anything like arrays. One score or number stands for all boxes."""
         corners = np.asarray(boxes, np.float64).reshape(-1, 4)
         return cls(corners, np.full(len(corners), scores, np.float64), np.full(len(corners), people, np.int64))
 
@@ -34,7 +34,7 @@ class Detections:
         return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], people=self.people[rows])
 
     def suppressed(self, overlap: float) -> Self:
-        """Without the boxes that overlap a better one by more than this. The order is kept."""
+        """Non-maximum suppression: drop the boxes that overlap a better one by more than this. The order is kept."""
         return self[np.sort(nms(torch.from_numpy(self.boxes), torch.from_numpy(self.scores), overlap).numpy())]
 
 

@@ -51,7 +51,7 @@ class Footage:
         raise NotImplementedError
 
     def stamp(self) -> Any:
-        """It changes when the pictures do."""
+        """A value that changes when the pictures do."""
         status = self.path.stat()
         return str(self.path.resolve()), status.st_size, status.st_mtime_ns, len(self.times)
 

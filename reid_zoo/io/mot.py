@@ -43,7 +43,7 @@ EXPECTED = "Expected rows of numbers: frame, track or -1, left, top, width, heig
 def read_detections(
     file: StrPath, frames: int, size: Sequence[int], min_score: float | None = None
 ) -> tuple[dict[int, Detections], int]:
-    """By frame number, for a video with so many frames of this height and width; and how many scored too low."""
+    """The boxes by frame number, and how many scored too low. They must fit a video of this length and size."""
     columns = _columns(file := Path(file).expanduser())
     numbers, form = columns["frame"], next(form for form, names in FORMS.items() if columns.keys() >= set(names))
     if len(numbers) and not 1 <= numbers.min() <= numbers.max() <= frames:

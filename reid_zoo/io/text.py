@@ -15,5 +15,5 @@ def read_text(file: Path) -> str:
 
 
 def as_text(cell: str) -> str:
-    """For a CSV file, in which a spreadsheet would run it as a formula."""
+    """Escape a CSV cell that a spreadsheet would run as a formula."""
     return f"'{cell}" if cell.startswith(FORMULA) else cell

@@ -154,7 +154,7 @@ class Video(Footage):
 
 
 def is_video(path: Path) -> bool:
-    """By its name."""
+    """Whether it is a file whose name ends like a video's."""
     return path.is_file() and bool(SUFFIX.fullmatch(path.suffix.lower()))
 
 

@@ -63,14 +63,15 @@ def link(
         groups, firsts = Clusters(torch.from_numpy(means), cannot_link, weights), dict[int, int]()
         for row in chosen[people[chosen] != NEW].tolist():
             groups.join(firsts.setdefault(people[row], row), row)
-        groups.link(
-            np.unique(groups.owner[chosen]).tolist(), (rule.cosine(AVERAGE_LINKAGE_RATE, names) - mark) / (1 - mark)
-        )
+        cuts = [
+            (rule.cosine(rate, names) - mark) / (1 - mark) for rate in (AVERAGE_LINKAGE_RATE, CENTROID_LINKAGE_RATE)
+        ]
+        groups.link(np.unique(groups.owner[chosen]).tolist(), cuts[0])
         # Somebody who was seen from all sides is not very like themselves, but their means agree closely.
         joined = np.unique(groups.owner[chosen])
         for group in joined:
             groups.centres[group] /= np.linalg.norm(groups.centres[group])
-        groups.link(joined.tolist(), (rule.cosine(CENTROID_LINKAGE_RATE, names) - mark) / (1 - mark))
+        groups.link(joined.tolist(), cuts[1])
         return groups
 
     corrections, crowd = torch.zeros(int(cameras.max()) + 1, len(tracklets[0].total)), crowd or 1
@@ -109,11 +110,8 @@ def _close_in_time(tracklets: Sequence[Tracklet]) -> Iterator[tuple[int, int, fl
     recent: list[int] = []
     for row in sorted(range(len(tracklets)), key=lambda row: (tracklets[row].camera, tracklets[row].times[0])):
         one = tracklets[row]
-        recent = [
-            n
-            for n in recent
-            if tracklets[n].camera == one.camera and tracklets[n].times[-1] >= one.times[0] - LONGEST_OCCLUSION
-        ]
+        since = one.times[0] - LONGEST_OCCLUSION
+        recent = [n for n in recent if tracklets[n].camera == one.camera and tracklets[n].times[-1] >= since]
         for other in recent:
             if (walk := travel_ratio(tracklets[other], one)) < math.inf or tracklets[other].recording == one.recording:
                 yield other, row, walk

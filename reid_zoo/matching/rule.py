@@ -29,7 +29,7 @@ class Rule(NamedTuple):
 
     @classmethod
     def of(cls, model: ReIDModel, false_accepts: float = FALSE_ACCEPTS, cameras_known: bool = True) -> Self | None:
-        """None for a model with no threshold. An adapted model is stricter with crops whose camera it is not told."""
+        """A model's rule, or None if it has no threshold. An adapted model is stricter where the camera is unknown."""
         if not 0 < false_accepts < 1:
             raise ValueError(f"false_accepts is a share between 0 and 1, such as 0.01; got {false_accepts}.")
         if model.threshold is None:

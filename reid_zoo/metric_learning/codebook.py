@@ -34,7 +34,7 @@ class Codebook(nn.Module):
             return self.means[self.log_joint(frames.float() @ self.axes).argmax(dim=1)]
 
     def log_joint(self, points: torch.Tensor) -> torch.Tensor:
-        """Of share and density (N, size), less a constant. The densities themselves would underflow."""
+        """The logarithm of weight times density (N, size), less a constant. The densities would underflow."""
         pulls = self.means * self.precisions
         squares = points.square() @ self.precisions.T - 2 * points @ pulls.T + (self.means * pulls).sum(dim=1)
         return self.log_shares + (self.precisions.log().sum(dim=1) - squares) / 2

@@ -30,7 +30,7 @@ def principal_axes(vectors: torch.Tensor, count: int | None = None) -> torch.Ten
 
 
 def outer_sum(vectors: torch.Tensor, origin: torch.Tensor | float = 0) -> torch.Tensor:
-    """In float64, with no copy of all the vectors."""
+    """The sum of the vectors' outer products, in float64 and with no copy of them all."""
     total = vectors.new_zeros(vectors.shape[1], vectors.shape[1], dtype=torch.float64)
     for block in vectors.split(ROWS_AT_ONCE):
         block = block - origin

@@ -181,7 +181,7 @@ def timm_config(name: str) -> timm.models.PretrainedCfg:
 
 
 def resize_mlp(mlp: Any, width: int) -> None:
-    """It gets new layers, with random weights."""
+    """Give it new layers of this hidden width, with random weights."""
     mlp.fc1, mlp.fc2 = nn.Linear(mlp.fc1.in_features, width), nn.Linear(width, mlp.fc2.out_features)
 
 

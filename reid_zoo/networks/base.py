@@ -59,7 +59,7 @@ class ZooModel(nn.Module):
 
     @classmethod
     def ready_made(cls, load: Callable[[str], Any]) -> Self:
-        """For a kind of model that needs no training. `load` gives any shipped models that it builds on."""
+        """Build a model that needs no training. `load` gives any shipped models that it builds on."""
         return cls()  # type: ignore[call-arg]
 
     def arguments(self) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class ZooModel(nn.Module):
         return (images - self.pixel_mean) / self.pixel_std
 
     def set_precision(self, precision: str | torch.dtype) -> None:
-        """As `reid_zoo.load` takes it. "auto" depends on the device, so move the model first."""
+        """Take a `precision` of `reid_zoo.load`. "auto" depends on the device, so move the model first."""
         possible = self.runs_in_int8()
         dtype = choose_dtype(precision, auto=torch.int8 if possible and self.int8_by_default else torch.float32)
         if dtype == torch.int8 and not possible:

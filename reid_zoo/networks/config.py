@@ -16,7 +16,7 @@ from reid_zoo.storage.record import Record
 
 
 def build(network: Mapping[str, Any]) -> ZooModel:
-    """With random weights."""
+    """The model that a config describes, with random weights."""
     model: ZooModel = architecture(network["architecture"])(**network["arguments"], **network["preprocessing"])
     return model
 

@@ -62,7 +62,7 @@ def _mode_means(frames: torch.Tensor, modes: int) -> torch.Tensor:
 
 
 def mixture_means(points: torch.Tensor, count: int, covariance: str) -> torch.Tensor:
-    """Of a Gaussian mixture. A component that equal points leave empty repeats the largest."""
+    """The means of a Gaussian mixture. A component that equal points leave empty repeats the largest."""
     from sklearn.mixture import GaussianMixture  # slow to import, and only tracks need it
 
     mixture = GaussianMixture(count, covariance_type=covariance, init_params="k-means++", random_state=0)

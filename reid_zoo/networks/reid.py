@@ -158,7 +158,7 @@ class ReIDModel(ZooModel):
         return maps
 
     def shape_evidence(self, paths: Sequence[str]) -> tuple[Body, torch.Tensor] | None:
-        """If it, or a model within it, goes by the body's shape: these crops' bodies and the shape's weights (N, D)."""
+        """The crops' bodies and the shape's weights (N, D), or None if no part of the model uses the body's shape."""
         within = (part.shape_evidence(paths) for part in self.children() if isinstance(part, ReIDModel))
         return next(filter(None, within), None)
 

@@ -44,7 +44,7 @@ def clock(time: float | datetime) -> str:
 
 
 def when(seen: Any) -> str:
-    """Of anything with a camera, a start and an end."""
+    """A visit or a tracklet in words: its camera, start and end."""
     start, end = clock(seen.start), clock(seen.end)
     return f"{seen.camera} {start}–{end.removeprefix(start[:11]) if isinstance(seen.start, datetime) else end}"  # noqa: RUF001
 
@@ -60,11 +60,9 @@ def write_people(
     overwrite: bool = False,
 ) -> None:
     """`spans` are of each camera's footage. `portraits` gives the camera and JPEG of so many of a person's crops."""
-    cameras, by_person, by_line = (
-        list(dict.fromkeys(span.camera for span in spans)),
-        defaultdict(list),
-        defaultdict(list),
-    )
+    cameras = list(dict.fromkeys(span.camera for span in spans))
+    by_person = defaultdict(list)
+    by_line = defaultdict(list)
     for visit in visits:
         by_person[visit.number].append(visit)
         by_line[visit.camera, _is_clocked(visit)].append(visit)

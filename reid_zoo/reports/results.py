@@ -13,7 +13,7 @@ SHOWN_QUERIES = 200
 
 
 def query_tile(image: OneImage, picture: OneImage | None = None, camera: str | None = None) -> Tile:
-    """Of a file, or of a crop from the file `picture`."""
+    """The tile of a file, or of a crop from the file `picture`."""
     shown = image if isinstance(image, str) else read_image(image)
     return Tile(shown, "query", os.path.basename(str(image if picture is None else picture)), camera=camera)
 

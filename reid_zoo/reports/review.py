@@ -39,10 +39,8 @@ class Review:
         return distances[matches], distances[strangers]
 
     def _row(self, query: int) -> Row:
-        (matches, strangers), distances = (
-            self.rules.kinds(query),
-            self.model.distance(self.queries[[query]], self.items)[0],
-        )
+        (matches, strangers) = self.rules.kinds(query)
+        distances = self.model.distance(self.queries[[query]], self.items)[0]
         order = np.lexsort((matches, distances.numpy()))
         order = order[(matches | strangers)[order]]
         ranks = sorted({*range(min(SHOWN_RANKS, len(order))), int(matches[order].argmax())})

@@ -39,7 +39,7 @@ class Engine(nn.Module):
 
     @classmethod
     def blank(cls, sizes: Sequence[int]) -> Self:
-        """To load a checkpoint's files into."""
+        """An empty engine, into which a checkpoint's files can be loaded."""
         return cls(*map(bytes, sizes))
 
     def arguments(self) -> dict[str, Any]:

@@ -60,12 +60,12 @@ def compile_mode(device: torch.device, accumulated_batches: int) -> str | None:
 
 
 def memory_format(device: torch.device) -> torch.memory_format:
-    """For training. On Apple's GPUs, torch 2.11 and 2.12 give channels-last batch norm wrong gradients."""
+    """The layout for training. On Apple's GPUs, torch 2.11 and 2.12 give channels-last batch norm wrong gradients."""
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 def keep_freed_memory() -> None:
-    """For this process. glibc would hand each step's activations back to the system, and fault them in again."""
+    """Stop glibc from handing each step's activations back to the system, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)

@@ -170,7 +170,7 @@ class Gallery:
 
     @classmethod
     def load(cls, file: StrPath, model: ZooModel | None = None) -> Self:
-        """Without a `model`, it finds the one of the zoo that built the gallery, by the checksum of its weights.
+        """Open a saved gallery. Without a `model`, the one that built it is found in the zoo by its checksum.
 
         A model that is given must have those weights. Its name and threshold may have changed.
         """
@@ -179,7 +179,7 @@ class Gallery:
 
     @classmethod
     def of(cls, saved: Saved, model: ZooModel) -> Self:
-        """From the contents of a file, and the model that is known to have built it."""
+        """Build it from the contents of a file, and the model that is known to have made them."""
         gallery = cls(model)
         for block in saved.blocks:
             gallery._index.add(gallery.model.checked(block))

@@ -27,7 +27,7 @@ def rows_file(stem: str) -> str:
 
 
 def video_file(stem: str, number: int = 1) -> str:
-    """Of a camera's first recording, or a later one."""
+    """The name of the annotated video of a camera's first recording, or of a later one."""
     return f"{stem}{f'.{number}' * (number > 1)}.tracked.mp4"
 
 

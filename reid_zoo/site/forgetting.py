@@ -21,7 +21,7 @@ def tracklets_before(store: Store, time: float) -> list[int]:
 
 
 def erase(store: Store, tracklets: Collection[int], folder: Path | None) -> list[Path]:
-    """From the store and its folder. Returns the files that may still show them."""
+    """Erase the tracklets from the store and its folder, and return the files that may still show them."""
     remaining = _still_showing(store, tracklets, folder)
     if folder is not None:  # the files go first, so that a run that is killed can be repeated
         crops = _remove_crops(store, tracklets, folder)

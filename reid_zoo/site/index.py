@@ -12,7 +12,7 @@ from reid_zoo.site.store import AMONG, Store, listed
 
 
 class TrackletIndex:
-    """It reads only the rows that are new since it was last asked, unless some were forgotten or embedded again."""
+    """Reads only the rows that are new since it was last asked, unless some were forgotten or embedded again."""
 
     def __init__(self) -> None:
         self._index, self._ids, self._generation = Index(), np.empty(0, np.int64), None

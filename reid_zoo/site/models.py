@@ -22,9 +22,9 @@ AT_ONCE = 100  # tracklets
 
 
 def shipped_folder(model: ReIDModel) -> Path | None:
-    """Of the shipped checkpoint that it equals, threshold included."""
+    """The folder of the shipped checkpoint that equals the model, with its threshold and text map."""
     folder = checkpoints_in(packaged("checkpoints")).get(model.title)
-    return folder if folder and _shipped(folder) == (identity_of(model), model.threshold) else None
+    return folder if folder and _shipped(folder) == _marks(model) else None
 
 
 def note_model(store: Store, model: ReIDModel) -> None:
@@ -67,5 +67,9 @@ def embed_again(store: Store, model: ReIDModel) -> None:
 
 
 @lru_cache
-def _shipped(folder: Path) -> tuple[str, float | None]:
-    return identity_of(model := load_reid(folder, device="cpu")), model.threshold
+def _shipped(folder: Path) -> tuple[object, ...]:
+    return _marks(load_reid(folder, device="cpu"))
+
+
+def _marks(model: ReIDModel) -> tuple[object, ...]:
+    return identity_of(model), model.threshold, model.record.training.get("text_map")

@@ -117,7 +117,7 @@ def write_crops(store: Store, draft: Path, present: Collection[str] = ()) -> Non
 
 
 def write_videos(store: Store, draft: Path, present: Collection[str] = ()) -> None:
-    """Of each recording that has none `present`."""
+    """Write the annotated video of each recording that has none `present`."""
     from reid_zoo.reports.annotating import write_annotated  # matplotlib is slow to import
 
     for recording, _, name in annotated_names(store):

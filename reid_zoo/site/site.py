@@ -205,17 +205,17 @@ class Site:
             return [hits_for(store, self.index, embedding, k, rule, besides) for embedding, rule in queries]
 
     def merge(self, first: int, second: int) -> int:
-        """They are one person, who goes on under the older number. That is returned."""
+        """Make two people one, and return the older number, under which they go on."""
         with self.changing() as store:
             return correcting.merge(store, first, second)
 
     def split(self, person: int, tracklets: Collection[int]) -> int:
-        """These of their tracklets show somebody else, who gets a new number. That is returned."""
+        """Give these of a person's tracklets a new number, and return it."""
         with self.changing() as store:
             return correcting.split(store, person, tracklets)
 
     def name(self, person: int, name: str | None) -> None:
-        """None or an empty name takes theirs away."""
+        """Name a person. None or an empty name takes theirs away."""
         with self.changing() as store:
             text = name.encode(errors="replace").decode() if name else None
             store.run("UPDATE people SET name = ? WHERE number = ?", text, store.resolved(person))

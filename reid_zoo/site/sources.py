@@ -42,7 +42,7 @@ def sources_of(videos: Sources, detections: Sources | None = None, start: Starts
 
 
 def paired(named: Sequence[tuple[str, StrPath]], detections: Sources | None, start: Starts | None) -> list[Source]:
-    """From each video's camera and file."""
+    """Pair each video, given as its camera and file, with its detections and start."""
     if not named:
         raise ValueError("Give at least one video.")
     cameras = [camera.encode(errors="replace").decode() for camera, _ in named]
@@ -64,7 +64,7 @@ def seconds_of(moment: Moment) -> float:
 
 
 def fingerprint_of(footage: Footage) -> str:
-    """By its contents, so it is known again wherever it has moved."""
+    """A hash of its contents, by which it is known again wherever it has moved."""
     files = list(footage.files.values()) if isinstance(footage, FrameFolder) else [footage.path]
     digest = hashlib.sha256(str(len(files)).encode())
     for name in files[:: 1 + len(files) // 8]:

@@ -136,10 +136,8 @@ class Store:
 
     def put_tracklets(self, recording: int, people: dict[Tracklet, int]) -> None:
         """Their times count from the recording's start. Each gets an `id`, and one that has it already is updated."""
-        (start,), (times, sampled) = (
-            self.column("SELECT start FROM recordings WHERE id = ?", recording),
-            self.timing(recording),
-        )
+        (start,) = self.column("SELECT start FROM recordings WHERE id = ?", recording)
+        (times, sampled) = self.timing(recording)
         stands_for = spans(times, sampled)
         for one, person in people.items():
             ends = (start + times[[stands_for[one.frames[0], 0] - 1, stands_for[one.frames[-1], 1] - 1]]).tolist()
@@ -193,7 +191,7 @@ class Store:
         self.connection.executemany("INSERT OR IGNORE INTO apart VALUES (?, ?)", both_ways)
 
     def merge(self, people: Collection[int]) -> int:
-        """They go on under the oldest number, which is returned, and with the name of the oldest who has one."""
+        """Merge people under the oldest number, which is returned, and the name of the oldest who has one."""
         kept, *gone = sorted(set(people))
         if gone:
             names = self.column(

@@ -49,7 +49,7 @@ class Record:
         self._note(map(file_fingerprint, paths[:: 1 + len(paths) // NOTED_IMAGES]))
 
     def saw_unlabelled(self, paths: Iterable[str]) -> bool:
-        """If so, a score on these images is transductive."""
+        """Whether it learnt from some of these images without labels, which makes a score on them transductive."""
         return bool(self.unlabelled) and not set(self.unlabelled.split()).isdisjoint(map(file_fingerprint, paths))
 
     def require_true_name(self, name: str, data_names: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ SCALE = ":scale"  # after the name of an int8 matrix, its rows' scales
 
 
 def stored(weights: Mapping[str, torch.Tensor], half: bool) -> dict[str, torch.Tensor]:
-    """In int8 or float16 where that loses nothing; with `half`, other matrices are rounded to float16."""
+    """The weights in int8 or float16 where that loses nothing. With `half`, other matrices are rounded to float16."""
     return {name + part: t for name, weight in weights.items() for part, t in _narrowed(name, weight, half).items()}
 
 

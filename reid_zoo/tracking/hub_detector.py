@@ -21,7 +21,7 @@ OVERLAP = 0.6  # from which two boxes are one
 
 
 class HubDetector:
-    """From the Hub or a folder. It is loaded when it is first needed."""
+    """A detector of transformers, from the Hub or a folder. It is loaded when it is first needed."""
 
     def __init__(self, name: StrPath, device: torch.device, min_score: float | None = None) -> None:
         self.name, self.device, self.min_score = str(name), device, min_score
@@ -65,11 +65,9 @@ class DetectionCache:
     def __init__(self, detector: HubDetector, stamp: Any) -> None:
         files = sorted(Path(detector.name).glob("*")) if Path(detector.name).is_dir() else []
         key = detector.name, [file.stat().st_mtime_ns for file in files], detector.min_score
-        self.detector, self.known, self.file = (
-            detector,
-            {},
-            cache_folder() / "detections" / f"{hashed(stamp)}{hashed(key)}.jsonl",
-        )
+        self.detector = detector
+        self.known = {}
+        self.file = cache_folder() / "detections" / f"{hashed(stamp)}{hashed(key)}.jsonl"
         self.file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         for line in self.file.read_bytes().splitlines() if self.file.exists() else ():
             with suppress(ValueError):  # the line at which a run was killed
@@ -86,7 +84,7 @@ class DetectionCache:
 
 
 def forget_detections(stamp: str) -> None:
-    """Of the recording with this `hashed` stamp."""
+    """Delete the cached boxes of the recording with this `hashed` stamp."""
     for file in (cache_folder() / "detections").glob(f"{stamp}*.jsonl"):
         file.unlink(missing_ok=True)
 

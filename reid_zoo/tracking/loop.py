@@ -52,7 +52,7 @@ class TrackingLoop:
     def update(
         self, frames: Sequence[Frame], detections: Sequence[Detections], step: float, sure_score: float = -np.inf
     ) -> list[Step]:
-        """For some frames in a row, which come every `step` seconds. The more there are, the faster each is done.
+        """Track some frames in a row, which come every `step` seconds. Larger batches are faster.
 
         A box under `sure_score` counts as showing nobody, which it must disprove by moving.
         """
@@ -107,7 +107,7 @@ def embed_crops(model: ReIDModel, pictures: Sequence[OneImage]) -> list[Embedded
 
 
 def in_batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
-    """As many at once as keep every core busy. The next are decoded meanwhile."""
+    """Yield as many frames at once as keep every core busy. The next are decoded meanwhile."""
     remaining = iter(frames)
 
     def batch() -> list[Frame]:

@@ -129,11 +129,9 @@ class Memory:
         kept, *gone = sorted(people, key=lambda person: person.number)
         for person in gone:
             kept.absorb(person.total, person.weight)
-            kept.seen, kept.latest, kept.others = (
-                person.seen | kept.seen,
-                person.latest | kept.latest,
-                kept.others | person.others,
-            )
+            kept.seen = person.seen | kept.seen
+            kept.latest = person.latest | kept.latest
+            kept.others = kept.others | person.others
             for tracklet in list(person.open):
                 self._assign(tracklet, kept)
             for number in person.others & self.people.keys():

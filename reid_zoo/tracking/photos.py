@@ -27,7 +27,7 @@ class QueryCrop(NamedTuple):
     box: list[float] | None = None  # where in a photo
 
     def about(self) -> dict[str, Any]:
-        """As JSON values."""
+        """The query's file and box, as JSON values."""
         return {"query": str(self.picture)} | ({} if self.box is None else {"box": self.box})
 
 

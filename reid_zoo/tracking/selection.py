@@ -44,11 +44,9 @@ class CropSelection:
             return otherwise
 
         crops, now = carried(self.crops, np.zeros(len(found), int)), np.full(len(found), frame.time)
-        began, embedded, before = (
-            carried(self.began, now.copy()),
-            carried(self.embedded, now.copy()),
-            carried(self.colours, colours.copy()),
-        )
+        began = carried(self.began, now.copy())
+        embedded = carried(self.embedded, now.copy())
+        before = carried(self.colours, colours.copy())
         rest = (REST * (now - began)).clip(EARLY, LONGEST_REST)
         wanted = (
             (crops < FIRST_CROPS)

@@ -52,7 +52,7 @@ class DistillationLoss(nn.Module):
 
     @torch.no_grad()
     def fit_head(self, features: torch.Tensor, targets: torch.Tensor) -> None:
-        """To some crops, by ridge regression. A random head would first undo what the student knows."""
+        """Initialise the head by ridge regression on some crops. A random one would undo what the student knows."""
         if isinstance(self.head, nn.Linear):
             scatter = features.T @ features + RIDGE * features.var() * torch.eye(features.shape[1]).to(features)
             self.head.weight.copy_(HEAD_LENGTH * torch.linalg.solve(scatter, features.T @ targets).T)

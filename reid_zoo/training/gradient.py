@@ -153,7 +153,7 @@ class GradientModule(ZooModule):
 
 
 def can_compile(device: torch.device) -> bool:
-    """By trying, as it takes Triton on a GPU and a C++ compiler elsewhere, and neither need be there."""
+    """Whether `torch.compile` works here. It takes Triton on a GPU and a C++ compiler elsewhere."""
     try:
         torch.compile(lambda numbers: numbers.sin() + 1)(torch.ones(8, device=device))
     except RuntimeError as error:

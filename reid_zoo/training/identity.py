@@ -40,7 +40,7 @@ class IdentityLosses(nn.Module):
         self.proxies: CameraProxies | None = None
 
     def build(self, dimensions: int, samples: Sequence[Sample]) -> None:
-        """For features of this size, and these labelled samples."""
+        """Create the losses' layers, for features of this size and these labelled samples."""
         people = len(people_in(samples))
         if people and self.weight:
             self.add_classifier(MAIN, dimensions, people)

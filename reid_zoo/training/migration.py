@@ -18,7 +18,7 @@ RENAMED = {
 
 
 def upgrade(weights: dict[str, torch.Tensor], distillation: Distillation | None) -> None:
-    """In place. `distillation` is that of a module which is to train on from these weights."""
+    """Rename the weights in place. `distillation` is that of a module which is to train on from them."""
     for old, new in RENAMED.items():
         for name in [name for name in weights if name.startswith(old)]:
             weights[new + name.removeprefix(old)] = weights.pop(name)

@@ -67,7 +67,7 @@ class ZooModule(LightningModule):
         return Needs()
 
     def kinds_used(self) -> set[Kind]:
-        """Of the training sets that it can learn from."""
+        """The kinds of training set that it can learn from."""
         return {"labelled"}
 
     def metric_for(self, protocols: Sequence[Protocol]) -> Metric:

@@ -32,7 +32,7 @@ class Teacher:
 
 
 class LoadedTeacher:
-    """It is no `nn.Module`, so that it is neither trained nor saved with its student."""
+    """A teacher that is ready to embed. It is no `nn.Module`, so it is neither trained nor saved with its student."""
 
     def __init__(self, teacher: Teacher, device: torch.device) -> None:
         model = teacher.model if isinstance(teacher.model, ReIDModel) else load_reid(teacher.model, device=device)

@@ -25,7 +25,7 @@ class Evaluation:
         self.first: tuple[ReIDModel, Protocol, dict[str, torch.Tensor]] | None = None  # for a closer look
 
     def add_model(self, *models: ReIDModel) -> None:
-        """Each on every split whose test people it cannot have been trained on."""
+        """Score each model on every split whose test people it cannot have been trained on."""
         unseen = [self.data.unseen_splits(model.record.trained_on) for model in models]
         taken = [split for splits in (self.splits, *unseen) for split in splits]
         if len(set(taken)) < len(taken):

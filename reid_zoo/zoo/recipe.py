@@ -36,7 +36,7 @@ def module_of(recipe: Path, options: Sequence[str] = ()) -> Any:
 
 
 def how_to_train(name: str) -> str:
-    """For a recipe that has no weights yet."""
+    """The advice for a recipe that has no weights yet."""
     contents, ready = {key: yaml.safe_load(file.read_bytes()) for key, file in recipes().items()}, list_models(True)
     module, data = (_class_path(contents[name], part) for part in ("model", "data"))
     alike = [key for key, content in contents.items() if _class_path(content, "model") == module]

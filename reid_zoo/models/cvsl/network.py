@@ -86,7 +86,7 @@ class CVSL(NeckedModel):
         }
 
     def trust(self, body: Body) -> torch.Tensor:
-        """In each crop's shape (N, 1), from 0 to 1. Without the legs, every other joint lies in the wrong place."""
+        """The confidence (N, 1) in each crop's shape. Without the legs, every other joint lies in the wrong place."""
         joints = trust_in(body)
         if self.whole_body:
             return joints[:, HIP:].unflatten(1, (-1, 2)).amax(dim=2).amin(dim=1, keepdim=True)

@@ -64,7 +64,7 @@ class ShapeBranch(nn.Module):
 
 
 def trust_in(body: Body) -> torch.Tensor:
-    """Of each joint (N, 17), from 0 to 1."""
+    """How far each joint (N, 17) can be trusted, from 0 to 1."""
     return ((body.confidence - IGNORED) / (TRUSTED - IGNORED)).clamp(0, 1)
 
 

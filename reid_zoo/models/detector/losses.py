@@ -14,7 +14,7 @@ BOX_WEIGHT = 2.5
 def detection_losses(
     boxes: torch.Tensor, logits: torch.Tensor, cells: torch.Tensor, labels: torch.Tensor
 ) -> dict[str, torch.Tensor]:
-    """For what `Detector.predict` gives, and labels (N, M, 5) of box and score. Rows of zeros are padding."""
+    """The losses of what `Detector.predict` gives, for labels (N, M, 5) of box and score. Zeros are padding."""
     # Picture by picture, as a crowd has a hundred times the labels of a portrait.
     assigned = (_assigned(*own, cells) for own in zip(boxes.detach(), logits.detach(), labels, strict=True))
     targets, matched, counted = map(torch.stack, zip(*assigned, strict=True))

@@ -91,7 +91,7 @@ class DetectorModule(GradientModule):
 
 
 class DetectionMetric(GatheredEmbeddings):
-    """It is given the rows of `DetectorModule.predict_step`."""
+    """The best F1 and the AP, from the rows of `DetectorModule.predict_step`."""
 
     def compute(self) -> dict[str, torch.Tensor]:
         rows = super().compute()

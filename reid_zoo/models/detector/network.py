@@ -69,7 +69,7 @@ class Detector(ZooModel):
         return whole[whole.scores >= min_score]
 
     def at_scale(self, pixels: np.ndarray, scale: float, min_score: float = MIN_SCORE) -> Detections:
-        """In one resized copy of an RGB array, with boxes in the array's pixels. Call it within `inference`."""
+        """Detect in one resized copy of an RGB array, with boxes in the array's pixels. Call it within `inference`."""
         height, width = pixels.shape[:2]
         size = [STRIDE * max(1, round(side * scale / STRIDE)) for side in (height, SQUEEZE * width)]
         image = torch.from_numpy(np.require(pixels, requirements=["C", "W"])).permute(2, 0, 1)[None]
@@ -112,7 +112,7 @@ def pyramid(size: Sequence[int]) -> list[float]:
 
 
 def merged(found: Sequence[Detections], scales: Sequence[float]) -> Detections:
-    """From rising scales. Each answers for the people who are neither too small for it nor too large."""
+    """Join the detections of rising scales. Each keeps the people who are neither too small for it nor too large."""
     parts = []
     for level, (own, scale) in enumerate(zip(found, scales, strict=False)):
         heights = scale * lengths(own.boxes)
@@ -131,9 +131,7 @@ def _decoded(head: nn.Module, features: torch.Tensor, stride: int) -> tuple[torc
     outputs, sizes = head(features).permute(0, 2, 3, 1).unflatten(3, (-1, 5)), features.new_tensor(ANCHORS[stride])
     rows, columns = (stride * (torch.arange(side, device=features.device) + 0.5) for side in features.shape[2:])
     cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2)[None, :, :, None]
-    centres, halves = (
-        cells + SHIFT * sizes * outputs[..., :2],
-        sizes / 2 * (GROWTH * outputs[..., 2:4]).clamp(max=4).exp(),
-    )
+    centres = cells + SHIFT * sizes * outputs[..., :2]
+    halves = sizes / 2 * (GROWTH * outputs[..., 2:4]).clamp(max=4).exp()
     boxes, cells = torch.cat([centres - halves, centres + halves], dim=4), cells.expand_as(centres[:1])
     return boxes.flatten(1, 3), outputs[..., 4].flatten(1), F.pad(cells, (0, 1), value=stride).flatten(1, 3)

@@ -12,7 +12,7 @@ from reid_zoo.networks.modes import ModeModel
 
 
 class LOMO(ModeModel):
-    """It is meant to be matched through a learnt metric."""
+    """The LOMO descriptor, which is meant to be matched through a learnt metric."""
 
     architecture = "lomo"
 

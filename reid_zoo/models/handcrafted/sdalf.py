@@ -136,7 +136,7 @@ class SDALF(ReIDModel):
         return drawn(rgb, self.describe(rgb, given[0].numpy() > 0.5), self.colour_space or "hsv")
 
     def describe(self, rgb: np.ndarray, mask: np.ndarray) -> Description:
-        """Of one image (H, W, 3) from 0 to 1. A mask with next to nothing in it counts as the whole crop."""
+        """Describe one image (H, W, 3) from 0 to 1. A nearly empty mask counts as the whole crop."""
         mask = mask if mask.mean() > MIN_FOREGROUND else np.ones_like(mask)
         space = self.colour_space
         axes = find_axes(converted(rgb, "hsv"), mask)
@@ -162,7 +162,7 @@ class SDALF(ReIDModel):
         return self._packed(pooled)
 
     def distance(self, queries: Embeddings, gallery: Embeddings) -> torch.Tensor:
-        """From 0 to 1. MSCR's part is relative to the farthest of `gallery`, as the method defines it."""
+        """Distances from 0 to 1. MSCR's part is relative to the farthest of `gallery`, as the method defines it."""
         first, second = self._unpacked(self.checked(queries)), self._unpacked(self.checked(gallery))
         if not len(queries) or not len(gallery):
             return torch.empty(len(queries), len(gallery))

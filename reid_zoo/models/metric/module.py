@@ -122,11 +122,9 @@ class MetricModule(OnePassModule):
     def _supervised(self, vectors: torch.Tensor, samples: Sequence[Sample], tracks: torch.Tensor) -> torch.Tensor:
         people, cameras = _numbers([s.person for s in samples]), _numbers([s.camera for s in samples])
         if self.track_means:
-            vectors, people, cameras = (
-                group_means(vectors, tracks),
-                group_labels(people, tracks),
-                group_labels(cameras, tracks),
-            )
+            vectors = group_means(vectors, tracks)
+            people = group_labels(people, tracks)
+            cameras = group_labels(cameras, tracks)
         axes = principal_axes(vectors, self.components)
         scatters = labelled_scatters(vectors @ axes, people, cameras)
         if self.learner == "kissme":

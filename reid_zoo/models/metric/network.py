@@ -49,7 +49,7 @@ class LearntMetric(ModeModel):
 
     @classmethod
     def over(cls, features: ReIDModel, outputs: int = 1, codebook: Codebook | None = None) -> Self:
-        """With a random map."""
+        """A metric over these features, with a random map."""
         model = cls(features, outputs, _shape(codebook), **features.preprocessing)
         model.codebook = codebook
         return model

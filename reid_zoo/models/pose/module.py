@@ -101,7 +101,7 @@ class PoseModule(GradientModule):
 
 
 class PoseMetric(GatheredEmbeddings):
-    """With the `labels` of `paths`. It is given rows of 17 joints and a viewpoint."""
+    """Joint error and viewpoint accuracy against the `labels` of `paths`, from rows of 17 joints and a viewpoint."""
 
     def __init__(self, paths: Sequence[str], labels: Body) -> None:
         super().__init__(paths)

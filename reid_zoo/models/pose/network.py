@@ -140,7 +140,7 @@ def positions(maps: torch.Tensor) -> torch.Tensor:
 
 
 def yaw_bins(device: torch.device) -> torch.Tensor:
-    """In radians."""
+    """The angle of each bin, in radians."""
     return torch.arange(YAW_BINS, device=device) * (2 * torch.pi / YAW_BINS)
 
 

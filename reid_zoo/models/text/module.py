@@ -77,8 +77,6 @@ class TextMapModule(OnePassModule):
         """They take far longer than the rest, so they are cached for other models."""
         batches = in_batches(paths, CROPS_AT_ONCE)
         crops = progress_bar(read_batches(batches, CROP_SIZE), len(batches), "Asking SigLIP")
-        key, shape = (
-            [self.encoder, REGIONS, *map(file_fingerprint, paths)],
-            (len(paths), 1 + len(REGIONS), regions.width),
-        )
+        key = [self.encoder, REGIONS, *map(file_fingerprint, paths)]
+        shape = (len(paths), 1 + len(REGIONS), regions.width)
         return by_content(key, (regions(images).half() for images in crops), shape)

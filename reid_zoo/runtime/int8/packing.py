@@ -43,7 +43,7 @@ def packed(layer: nn.Linear | nn.Conv2d, size: tuple[int, ...] = (), zero: int =
 
 
 def stamp_of(weight: torch.Tensor) -> tuple[int, int]:
-    """It changes with the weight, except after fused optimisers and writes through `.data`."""
+    """A value that changes with the weight, except after fused optimisers and writes through `.data`."""
     return weight.data_ptr(), 0 if weight.is_inference() else weight._version
 
 
@@ -64,7 +64,7 @@ def convolved(maps: torch.Tensor, layer: nn.Conv2d, gain: torch.Tensor) -> torch
 
 @cache
 def operators_work() -> bool:
-    """They are private to torch, so any release may drop or change them. This tries each, and checks its result."""
+    """Try each int8 operator and check its result. They are private to torch, so any release may change them."""
     layer, maps = _ones(), torch.ones(1, 2, 2, 64, dtype=torch.uint8)
     try:
         products = packed(layer).times(maps.flatten(0, 2)), convolved(maps, layer, torch.ones(64))

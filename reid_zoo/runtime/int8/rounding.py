@@ -12,7 +12,7 @@ def quantised(values: torch.Tensor, largest: torch.Tensor | None = None) -> tupl
 
 
 def quantised_weight(weight: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """With one scale an output. Their product is exact, so a second rounding gives the same again."""
+    """The integers, and a scale for each output. Their product is exact, so a second rounding changes nothing."""
     integers, scale = quantised(weight.detach().flatten(1))
     short = (scale.view(torch.int32) & ~0xFF).view(torch.float32)  # 16 significant bits, and 7 for the integer
     return integers.view(weight.shape), short.view(-1, *[1] * (weight.ndim - 1))

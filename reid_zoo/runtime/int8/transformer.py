@@ -66,7 +66,7 @@ class _Block:
         self.widths = len(self.layers[1].bias), len(self.layers[2].bias)
 
     def update(self, rows: np.ndarray, tokens: int, narrow: np.ndarray, wide: np.ndarray, ranges: np.ndarray) -> None:
-        """Of the rows of images that have so many `tokens`, in place. The other arrays are room to work in."""
+        """Apply the block in place, to rows of so many `tokens` an image. The other arrays are scratch space."""
         (qkv, project, widen, shrink), levels = self.layers, activation_levels()
         kernels.norm_and_quantise(rows, self.norms[0], levels, narrow, ranges)
         kernels.attend_and_quantise(*qkv(narrow, ranges), tokens, levels, narrow)
