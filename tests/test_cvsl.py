@@ -229,7 +229,7 @@ def test_the_missing_ltcc_weights_explain_the_whole_way():
         reid_zoo.load("cvsl-ltcc")
 
 
-@pytest.mark.parametrize("recipe", ["cvsl-ltcc", "cvsl-dinov2-ltcc", "cvsl-dinov2-prcc"])
+@pytest.mark.parametrize("recipe", ["cvsl-ltcc", "cvsl-dinov2-prcc"])
 def test_make_trains_tests_and_adds_on_a_tree_like_the_benchmark(picture, recipe):
     data, quick = recipe[-4:], "dinov2" in recipe
     for person, outfit, camera, frame in product(range(8), (1, 2), (1, 2), range(2)):

@@ -52,7 +52,7 @@ def assert_only_themselves_match(embeddings, threshold):
 def assert_portable(file, images, wanted):
     graph = onnx.load(file).graph
     assert {node.op_type for node in graph.node} <= set(TENSORRT.split())
-    assert onnx.TensorProto.DUPLICATE_IOU not in {value.type.tensor_type.elem_type for value in graph.value_info}
+    assert onnx.TensorProto.DOUBLE not in {value.type.tensor_type.elem_type for value in graph.value_info}
     assert not any(a.name == "antialias" and a.i for node in graph.node for a in node.attribute)
     intel = _openvino().Core().compile_model(file, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     (opencv := cv2.dnn.readNetFromONNX(file)).setInput(images)

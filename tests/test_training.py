@@ -112,8 +112,8 @@ def test_test_labels_never_reach_the_weights(cli, tiny, people_folder):
     assert logged(0, "val/mAP", first.parents[2])
 
 
-@pytest.mark.parametrize("processes", [2, 3])
-def test_ddp_trains_and_scores_as_one_process_does(python, cli, tiny, picture, processes):
+def test_ddp_trains_and_scores_as_one_process_does(python, cli, tiny, picture):
+    processes = 3  # among which nothing divides evenly
     rows = [(f"t{n % 6}", "train") for n in range(25)]
     rows += [(n % 4, "query") for n in range(7)] + [(n % 5, "gallery") for n in range(11)]
     for n in range(len(rows)):

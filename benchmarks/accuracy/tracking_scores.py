@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+from trackers.eval.box import box_iou
 from trackers.eval.hota import compute_hota_metrics
 from trackers.eval.identity import compute_identity_metrics
 
@@ -25,13 +26,13 @@ def mot_labels(sequence):
 
 def scores(pairs, overlap=0.5, frames=None, hota=False):
     """IDF1, or HOTA, over (labels, found) of several cameras, in which a person's number must be the same."""
-    labelled, found, box_iou = [], [], []
+    labelled, found, overlaps = [], [], []
     for truth, rows in pairs:
         for frame in frames or range(1, int(truth[:, 0].max()) + 1):
             a, b = truth[truth[:, 0] == frame], rows[rows[:, 0] == frame]
             labelled.append(a[:, 1].astype(int))
             found.append(b[:, 1].astype(int))
-            box_iou.append(box_iou(a[:, 2:6], b[:, 2:6], "xywh"))
+            overlaps.append(box_iou(a[:, 2:6], b[:, 2:6], "xywh"))
     if hota:
-        return 100 * compute_hota_metrics(labelled, found, box_iou)["HOTA"]
-    return 100 * compute_identity_metrics(labelled, found, box_iou, overlap)["IDF1"]
+        return 100 * compute_hota_metrics(labelled, found, overlaps)["HOTA"]
+    return 100 * compute_identity_metrics(labelled, found, overlaps, overlap)["IDF1"]

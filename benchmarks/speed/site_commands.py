@@ -1,13 +1,14 @@
 """Each command for sites from its start, and the same call in a running program, on a short and a long video.
 
-python -m benchmarks.speed.site_commands
+python -m benchmarks.speed.site_commands [MODEL]
 
-The short one is TUD-Campus, 71 frames of 640 x 480. The long one is MOT16-11, 900 frames of 1080p from a moving camera.
-Both are folders of JPEG files.
+The model must have a text map. The short video is TUD-Campus, 71 frames of 640 x 480. The long one is MOT16-11,
+900 frames of 1080p from a moving camera. Both are folders of JPEG files.
 """
 
 import contextlib
 import os
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -20,31 +21,31 @@ SEQUENCES = Path(os.environ["REID_ZOO_DATA"], "mot")
 TEXT = "a person in a red jacket"
 
 
-def steps(site, video, photo):
+def steps(site, video, photo, model):
     """Each command's words, and its call."""
     return [
-        (["track", f"a={video}", "-o", "site"], partial(site.add, {"a": video})),
+        (["track", f"a={video}", "-o", "site", "-m", model], partial(site.add, {"a": video})),
         (["track", f"b={video}", "-o", "site", "--append"], partial(site.add, {"b": video})),
         (["search", photo, "site", "-o", "photo.html"], partial(site.search, photo)),
         (["search", "--text", TEXT, "site", "-o", "text.html"], partial(site.search, text=TEXT)),
         (["people", "site"], lambda: site.visits),
         (["people", "site", "merge", 1, 2], partial(site.merge, 1, 2)),
         (["people", "site", "export", "labels"], partial(site.export, "labels-too")),
-        (["people", "site", "rebuild", DEFAULT_MODEL], partial(site.rebuild, DEFAULT_MODEL)),
+        (["people", "site", "rebuild", model], partial(site.rebuild, model)),
         (["people", "site", "forget", 1], partial(site.forget, 1)),
     ]
 
 
-def main():
-    model = reid_zoo.load()
+def main(name=DEFAULT_MODEL):
+    model = reid_zoo.load(name)
     model.embed_text(TEXT)
     row("Video", "Command", "From its start", "In Python")
     for video in (SEQUENCES / "TUD-Campus", SEQUENCES / "MOT16-11"):
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            for words, call in steps(reid_zoo.Site("site-too", model), video, min(video.glob("img1/*"))):
+            for words, call in steps(reid_zoo.Site("site-too", model), video, min(video.glob("img1/*")), name):
                 title = " ".join(word for word in map(str, words) if word.strip("-").isalpha() and word != "site")
                 row(video.name, title, f"{process('-m', 'reid_zoo', *words)[0]:.2f} s", f"{seconds(call):.2f} s")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

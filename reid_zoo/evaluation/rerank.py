@@ -25,9 +25,9 @@ def reranked_blocks(queries: torch.Tensor, gallery: torch.Tensor, distance: Dist
     done = 0
     for block in squared_blocks(queries, gallery, distance):
         rows = slice(done, done + len(block))
-        box_iou = torch.from_numpy(np.stack([_overlap(weights, row, by_column) for row in range(done, rows.stop)]))
+        overlaps = torch.from_numpy(np.stack([_overlap(weights, row, by_column) for row in range(done, rows.stop)]))
         # The Jaccard distance, 1 - overlap / (2 - overlap), and the original one, both weighted.
-        mixed = (box_iou.to(block.device) - 2).reciprocal_().add_(1).mul_(2 * (1 - ORIGINAL_WEIGHT))
+        mixed = (overlaps.to(block.device) - 2).reciprocal_().add_(1).mul_(2 * (1 - ORIGINAL_WEIGHT))
         yield mixed.addcmul_(block, mixed.new_tensor(ORIGINAL_WEIGHT / farthest[rows, None]))
         done = rows.stop
 
