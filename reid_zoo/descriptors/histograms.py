@@ -32,7 +32,7 @@ def nearest_histograms(queries: torch.Tensor, gallery: torch.Tensor) -> torch.Te
     used = max(1, int(gallery.any(dim=2).sum(dim=1).max()))
     roots = gallery[:, :used].sqrt().transpose(0, 1).flatten(0, 1)
     rows = queries.flatten(0, 1)
-    filled, box_iou = rows.any(dim=1).nonzero()[:, 0], rows.new_zeros(len(rows), len(gallery))
+    filled, overlaps = rows.any(dim=1).nonzero()[:, 0], rows.new_zeros(len(rows), len(gallery))
     for block in filled.split(max(1, BLOCK_ELEMENTS // len(roots))):
-        box_iou[block] = (rows[block].sqrt() @ roots.T).unflatten(1, (used, len(gallery))).amax(dim=1)
-    return (1 - box_iou).clamp(min=0).sqrt().unflatten(0, queries.shape[:2])
+        overlaps[block] = (rows[block].sqrt() @ roots.T).unflatten(1, (used, len(gallery))).amax(dim=1)
+    return (1 - overlaps).clamp(min=0).sqrt().unflatten(0, queries.shape[:2])

@@ -5,6 +5,7 @@ import re
 import sys
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -88,6 +89,7 @@ class Stream:
         if self._source.isdecimal():
             kind, device = WEBCAMS[sys.platform]
             return self._av.open(device.format(self._source), format=kind, timeout=TIMEOUT)
+        warnings.filterwarnings("ignore", "The demuxer did not use these options")  # each protocol takes only some
         return open_container(self._source, OPTIONS, TIMEOUT)
 
     def _sampled(self, container: Any) -> Iterator[Frame]:
