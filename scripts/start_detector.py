@@ -12,7 +12,8 @@ import sys
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.io.images import find_images, read_batch
+from reid_zoo.io.batches import read_batch
+from reid_zoo.io.images import find_images
 from reid_zoo.models.detector.network import Detector
 from reid_zoo.storage.record import Record
 

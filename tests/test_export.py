@@ -15,7 +15,7 @@ import torch.nn.functional as F
 import reid_zoo
 from reid_zoo.data.rendering import passers_by
 from reid_zoo.deploy.inputs import AnySize, FixedSize
-from reid_zoo.io.images import as_list, read_batches
+from reid_zoo.io.batches import as_list, read_batches
 from reid_zoo.models.cvsl.module import CVSLModule
 from reid_zoo.runtime.engines import _openvino
 

@@ -6,7 +6,8 @@ import torch
 from PIL import Image
 
 from reid_zoo.data.cache import decoded
-from reid_zoo.io.images import find_images, find_unreadable, read_image
+from reid_zoo.io.batches import find_unreadable
+from reid_zoo.io.images import find_images, read_image
 
 
 def shown(path):

@@ -17,7 +17,7 @@ from reid_zoo.data.body import EYE, HIP, SHOULDER, Body
 from reid_zoo.data.keypoints import read_keypoints
 from reid_zoo.data.repaint import repainted
 from reid_zoo.files import packaged
-from reid_zoo.io.images import read_batches
+from reid_zoo.io.batches import read_batches
 from reid_zoo.models.pose.drawing import draw_body
 
 MIRROR = torch.tensor([[[-1.0, 0, 0], [0, 1, 0]]])

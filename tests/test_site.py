@@ -122,6 +122,13 @@ def test_search_by_crop_photo_and_number(site):
         site.search(np.full((400, 600, 3), 90, np.uint8))
 
 
+def test_people_are_corrected_without_importing_torch(site, python):
+    actions = [[], ["merge", "2", "3"], ["export", "table"], ["forget", "1"]]
+    program = f"for action in {actions}: main(['people', {str(site.folder)!r}, *action])"
+    output = python("-c", f"import sys; from reid_zoo.cli.main import main\n{program}\nprint('torch' in sys.modules)")
+    assert (output.split()[-1], site.people) == ("False", [2])
+
+
 def test_the_commands(cli):
     door, hall = (
         filmed("a.mp4", [Walk(0, 0, 3, 20, 100), Walk(1, 0, 3, 400, 300)], 3),

@@ -19,7 +19,7 @@ from torchreid.reid.utils import FeatureExtractor
 import reid_zoo
 from benchmarks.speed.timing import best_of, row
 from reid_zoo.data.benchmarks import Market1501
-from reid_zoo.io.images import in_batches
+from reid_zoo.io.batches import in_batches
 from reid_zoo.models.ide.network import IDE
 
 OURS = {"resnet50": "ResNet-50 at 256 x 128", "osnet_x1_0": "dinov2-mixed", "osnet_x0_25": "mini-mixed"}

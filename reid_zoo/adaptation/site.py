@@ -8,7 +8,8 @@ from pathlib import Path
 
 from reid_zoo.data.samples import Sample, grouped, shuffled, tracks_of
 from reid_zoo.files import StrPath
-from reid_zoo.io.images import find_images, find_unreadable
+from reid_zoo.io.batches import find_unreadable
+from reid_zoo.io.images import find_images
 from reid_zoo.storage import site_file
 
 MAX_CROPS, MIN_CROPS_A_CAMERA, FRAMES_A_TRACK = 6000, 200, 12

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reid_zoo.files import StrPath, refuse_existing
-from reid_zoo.io.images import as_list, find_unreadable
+from reid_zoo.io.batches import as_list, find_unreadable
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.runtime.hardware import choose_device
 from reid_zoo.search import gallery_file

@@ -9,7 +9,8 @@ from PIL import Image
 from reid_zoo.cli.arguments import image_paths, require_free
 from reid_zoo.data.body import Body
 from reid_zoo.data.keypoints import save_keypoints
-from reid_zoo.io.images import OneImage, in_batches, read_image
+from reid_zoo.io.batches import in_batches
+from reid_zoo.io.images import OneImage, read_image
 from reid_zoo.progress import progress_bar
 
 AT_ONCE = 512

@@ -6,9 +6,10 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import reid_zoo
 from reid_zoo.cli.tables import print_table
 from reid_zoo.reports.people import clock
-from reid_zoo.site.site import Site
+from reid_zoo.site.records import Records
 from reid_zoo.storage.site_file import is_site
 
 MESSAGES = {
@@ -22,7 +23,7 @@ def people(folder: str, as_json: bool, action: str | None, **arguments: Any) -> 
     """Each action is the method of `Site` that has its name."""
     if not is_site(Path(folder).expanduser()):
         raise FileNotFoundError(f"There is no site in {folder}. `reid-zoo track` and `reid-zoo watch` make one.")
-    site = Site(folder)
+    site = reid_zoo.Site(folder) if action == "rebuild" else Records(folder)  # only that needs a model
     if action is None:
         return _list(site, as_json)
     result = getattr(site, action)(**arguments)
@@ -30,7 +31,7 @@ def people(folder: str, as_json: bool, action: str | None, **arguments: Any) -> 
         print(MESSAGES[action].format(result), file=sys.stderr)
 
 
-def _list(site: Site, as_json: bool) -> None:
+def _list(site: Records, as_json: bool) -> None:
     names, visits = site.names, defaultdict(list)
     for visit in site.visits:
         visits[visit.person].append(visit)

@@ -16,7 +16,8 @@ from filelock import FileLock, Timeout
 
 from reid_zoo.files import atomic, cache_folder
 from reid_zoo.files.places import CACHED
-from reid_zoo.io.images import Size, in_batches, read_batches
+from reid_zoo.io.batches import in_batches, read_batches
+from reid_zoo.io.images import Size
 from reid_zoo.progress import progress_bar
 
 DECODE_BATCH = 256

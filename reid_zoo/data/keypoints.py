@@ -12,7 +12,7 @@ import torch
 
 from reid_zoo.data.body import JOINTS, MASK_SIZE, Body, from_pixels, in_pixels
 from reid_zoo.files import StrPath, atomic, require_format
-from reid_zoo.io.images import sizes_of
+from reid_zoo.io.batches import sizes_of
 
 FORMAT_VERSION = 1
 

@@ -13,7 +13,8 @@ from reid_zoo.data.body import Body
 from reid_zoo.data.sampler import Sampler
 from reid_zoo.data.samples import Sample, class_numbers
 from reid_zoo.data.views import Views
-from reid_zoo.io.images import Size, read_batches
+from reid_zoo.io.batches import read_batches
+from reid_zoo.io.images import Size
 
 DEVICE_MEMORY_SHARE = 0.25
 

@@ -29,7 +29,8 @@ from reid_zoo.data.samples import (
     shuffled,
 )
 from reid_zoo.files import fingerprint
-from reid_zoo.io.images import Size, find_unreadable
+from reid_zoo.io.batches import find_unreadable
+from reid_zoo.io.images import Size
 
 MIN_PEOPLE = 2  # fewer can be neither told apart in training nor ranked
 

@@ -9,7 +9,7 @@ import torch
 from reid_zoo.data.scene import Walk, scene
 from reid_zoo.extras import optional
 from reid_zoo.files import StrPath, atomic, refuse_existing
-from reid_zoo.io.images import Images, as_list, read_batch
+from reid_zoo.io.batches import Images, as_list, read_batch
 from reid_zoo.models.detector.network import MIN_SCORE, OVERLAP, Detector
 from reid_zoo.runtime.engines import require_agreement, to_onnx
 

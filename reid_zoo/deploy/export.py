@@ -14,7 +14,7 @@ from reid_zoo.deploy.graphs import avoid_opencv_faults, fix_shapes, quantise
 from reid_zoo.deploy.inputs import TARGETS, AnySize, FixedSize, Target
 from reid_zoo.extras import optional
 from reid_zoo.files import StrPath, atomic, refuse_existing
-from reid_zoo.io.images import Images, as_list, read_batch
+from reid_zoo.io.batches import Images, as_list, read_batch
 from reid_zoo.models.detector.network import Detector
 from reid_zoo.models.pose.network import Pose
 from reid_zoo.networks.reid import NOBODY, ReIDModel

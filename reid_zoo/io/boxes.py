@@ -1,15 +1,14 @@
 """Crops from a frame and a detector's boxes."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
-import torch
+from numpy.typing import ArrayLike
 
 from reid_zoo.io.images import Colour, OneImage, as_array
 
-Boxes = torch.Tensor | np.ndarray | Sequence[Sequence[float]]
+Boxes = ArrayLike
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 
 FRACTIONS = 1.5  # boxes with no larger number are not in pixels; a detector's may reach a little beyond 1
@@ -22,11 +21,16 @@ def crops_in(frame: OneImage, boxes: Boxes, colour: Colour, form: BoxFormat = "x
     return [pixels[top:bottom, left:right] for left, top, right, bottom in inside.round().astype(int)]
 
 
+def as_floats(given: Any) -> np.ndarray:
+    """From lists, arrays, or tensors on any device."""
+    return np.asarray(given.tolist() if hasattr(given, "device") else given, np.float64)
+
+
 def as_corners(given: Boxes, form: BoxFormat = "xyxy") -> np.ndarray:
     """Left, top, right and bottom (N, 4)."""
     if form not in get_args(BoxFormat):
         raise ValueError(f"format must be one of {', '.join(get_args(BoxFormat))}; got {form!r}.")
-    boxes = np.asarray(given.tolist() if isinstance(given, torch.Tensor) else given, dtype=np.float64)
+    boxes = as_floats(given)
     if boxes.size and boxes.shape[1:] != (4,):
         raise ValueError(f"Expected boxes (N, 4) in pixels; got shape {boxes.shape}.")
     boxes = boxes.reshape(-1, 4)

@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import torch
-from torchvision.ops import nms
 
 NO_ID = -1
 
@@ -35,6 +33,9 @@ class Detections:
 
     def suppressed(self, overlap: float) -> Self:
         """Non-maximum suppression: drop the boxes that overlap a better one by more than this. The order is kept."""
+        import torch  # which takes a second, and what only reads a site does without it
+        from torchvision.ops import nms
+
         return self[np.sort(nms(torch.from_numpy(self.boxes), torch.from_numpy(self.scores), overlap).numpy())]
 
 

@@ -16,14 +16,13 @@ from reid_zoo.matching.rule import (
     NEXT_TRACKLET_RATE,
     Rule,
 )
-from reid_zoo.matching.tracklet import Tracklet, hint_agreement, travel_ratio
+from reid_zoo.matching.tracklet import LONGEST_OCCLUSION, Tracklet, hint_agreement, travel_ratio
 from reid_zoo.metric_learning.linear import group_labels, group_means
 
 NEW = -1
 FULL_WEIGHT = 10  # crops in plain view, at which a tracklet counts fully
 WELL_SEEN = 2.5  # crops in plain view
 CROWD = 40  # people who count as one name to the rule
-LONGEST_OCCLUSION = 3.0  # seconds for which somebody may be hidden and still carry on
 WALK_COST, HINT_BONUS = 0.2, 0.2  # on the scale of cosines; the first is of the farthest that can be walked
 SAMPLED_TRACKLETS = 3000  # tracklets, from which the crowd's size and the cameras' corrections are judged
 

@@ -12,6 +12,7 @@ JITTER, SPEED = 0.25, 1.0  # how far a box may be from where it was expected, in
 CONFIRMED = 2.5  # the `presence` from which a tracklet says whom it shows
 STILL = 0.3  # of its length, by which somebody who stands still may seem to move
 HANDOVER = {True: 2.0, False: 0.45}  # seconds, by whether the two are at one place
+LONGEST_OCCLUSION = 3.0  # seconds for which somebody may be hidden and still carry on
 SMALL_BOX = 64  # pixels; a smaller one jitters no less
 MOSTLY = 0.7
 

@@ -15,8 +15,9 @@ from reid_zoo.data.cameras import cameras_below
 from reid_zoo.evaluation.distances import Distance
 from reid_zoo.evaluation.ranking import Embeddings
 from reid_zoo.files import StrPath
+from reid_zoo.io.batches import Images, as_list, read_batch
 from reid_zoo.io.boxes import Boxes, BoxFormat, crops_in
-from reid_zoo.io.images import Colour, Images, OneImage, as_list, read_batch
+from reid_zoo.io.images import Colour, OneImage
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.occlusion import covered, heat_map
 from reid_zoo.networks.siglip import text_features

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.extras import optional
+from reid_zoo.extras import pretrained
 from reid_zoo.runtime.hardware import fast_half
 
 TEXTS_AT_ONCE = 32
@@ -30,7 +30,8 @@ class RegionEncoder:
     """Embeds crops whole, and pools the patches of their upper garment and their legs in the same pass."""
 
     def __init__(self, encoder: str, device: torch.device) -> None:
-        self.tower = _loaded("SiglipVisionModel", encoder).to(device, torch.bfloat16 if fast_half(device) else None)
+        tower = pretrained("SiglipVisionModel", encoder, "text encoder")
+        self.tower = tower.to(device, torch.bfloat16 if fast_half(device) else None)
         self.width: int = self.tower.config.hidden_size
 
     @torch.no_grad()
@@ -45,14 +46,4 @@ class RegionEncoder:
 
 @lru_cache(maxsize=1)
 def _text_tower(encoder: str) -> tuple[Any, Any]:
-    return _loaded("SiglipTextModel", encoder), _loaded("AutoTokenizer", encoder)
-
-
-def _loaded(part: str, encoder: str) -> Any:
-    transformers = optional("transformers", "text")
-    transformers.logging.set_verbosity_error()  # each tower would list the other's weights as unused
-    transformers.logging.disable_progress_bar()
-    try:
-        return getattr(transformers, part).from_pretrained(encoder, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise ValueError(f"Cannot load the text encoder {encoder}: {str(error).splitlines()[0]}") from error
+    return pretrained("SiglipTextModel", encoder, "text encoder"), pretrained("AutoTokenizer", encoder, "text encoder")

@@ -10,7 +10,8 @@ from typing import TypeVar
 
 import torch
 
-from reid_zoo.io.images import OneImage, Size, in_batches, opened, prefetched, read_batch, read_batches
+from reid_zoo.io.batches import in_batches, opened, prefetched, read_batch, read_batches
+from reid_zoo.io.images import OneImage, Size
 from reid_zoo.progress import progress_bar
 from reid_zoo.runtime.routes import Routes, routed
 

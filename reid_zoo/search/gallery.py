@@ -13,7 +13,8 @@ import torch.nn.functional as F
 
 from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
 from reid_zoo.files import StrPath
-from reid_zoo.io.images import Colour, Images, as_list
+from reid_zoo.io.batches import Images, as_list
+from reid_zoo.io.images import Colour
 from reid_zoo.matching.index import QUERIES_AT_ONCE, Index
 from reid_zoo.matching.rule import Rule, coherence_of, distinct_views
 from reid_zoo.networks.base import ZooModel

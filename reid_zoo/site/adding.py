@@ -9,9 +9,9 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from reid_zoo.matching.linker import LONGEST_OCCLUSION, NEW, link, seen_at_once
+from reid_zoo.matching.linker import NEW, link, seen_at_once
 from reid_zoo.matching.rule import NEXT_TRACKLET_RATE, Rule
-from reid_zoo.matching.tracklet import Tracklet
+from reid_zoo.matching.tracklet import LONGEST_OCCLUSION, Tracklet
 from reid_zoo.site.index import TrackletIndex
 from reid_zoo.site.store import AMONG, Store, listed
 from reid_zoo.tracking.recording import Recording, rejection_reason

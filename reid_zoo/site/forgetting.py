@@ -11,7 +11,7 @@ from reid_zoo.files.saving import KEPT
 from reid_zoo.site.folder import CROPS, crop_folder, is_report, stems_of, updated
 from reid_zoo.site.outputs import annotated_names
 from reid_zoo.site.store import AMONG, Store, listed
-from reid_zoo.tracking.hub_detector import forget_detections
+from reid_zoo.tracking.detection_cache import forget_detections
 
 
 def tracklets_before(store: Store, time: float) -> list[int]:

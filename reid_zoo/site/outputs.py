@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from reid_zoo.adaptation.site import FRAMES_A_TRACK
 from reid_zoo.files import StrPath
 from reid_zoo.files.manifest import recorded_files
 from reid_zoo.io.boxes import crops_in
@@ -37,6 +36,8 @@ from reid_zoo.site.folder import (
 from reid_zoo.site.sources import fingerprint_of
 from reid_zoo.site.store import SHOWN, Store, Visit, shown
 from reid_zoo.tracking.paths import every_frame
+
+CROPS_A_TRACKLET = 12  # as many as `adapt` takes
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ def write_crops(store: Store, draft: Path, present: Collection[str] = ()) -> Non
         wanted = defaultdict(list)
         for one in _shown_in(store, recording):
             if (folder := crop_folder(stems[camera], one.id or 0)) not in done:
-                for step in np.unique(np.linspace(0, len(one.frames) - 1, FRAMES_A_TRACK).round().astype(int)):
+                for step in np.unique(np.linspace(0, len(one.frames) - 1, CROPS_A_TRACKLET).round().astype(int)):
                     wanted[one.frames[step]].append((draft / folder, one.boxes[step]))
         (before,) = store.column("SELECT frames_before FROM recordings WHERE id = ?", recording)
         for frame in footage.frames(wanted) if wanted and (footage := _footage(store, recording)) else ():

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,37 +11,36 @@ from typing import Self
 import numpy as np
 
 from reid_zoo.evaluation.calibration import FALSE_ACCEPTS
-from reid_zoo.files import StrPath, fingerprint
+from reid_zoo.files import StrPath
+from reid_zoo.io.batches import Images, as_list
 from reid_zoo.io.footage import open_footage
-from reid_zoo.io.images import Colour, Images, OneImage, as_list
+from reid_zoo.io.images import Colour, OneImage
 from reid_zoo.matching.rule import Rule
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.config import identity_of
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.search.gallery import Gallery
-from reid_zoo.site import correcting, forgetting, models, outputs
+from reid_zoo.site import models, outputs
 from reid_zoo.site.adding import RECENT, add_tracklets, empty_result_message
-from reid_zoo.site.exporting import export
-from reid_zoo.site.folder import PAGE, result_folder, start_site, stems_of
+from reid_zoo.site.folder import result_folder, stems_of
 from reid_zoo.site.index import TrackletIndex
 from reid_zoo.site.jobs import Settings, recordings_of
 from reid_zoo.site.naming import mean_embedding, name_people
+from reid_zoo.site.records import Records
 from reid_zoo.site.searching import Hit, hits_for
-from reid_zoo.site.sources import Moment, Source, Sources, Starts, fingerprint_of, new_among, seconds_of, sources_of
-from reid_zoo.site.store import Database, Store, Visit
+from reid_zoo.site.sources import Source, Sources, Starts, fingerprint_of, new_among, sources_of
+from reid_zoo.site.store import Database, Store
 from reid_zoo.storage import site_file
+from reid_zoo.tracking.detection_cache import hashed
 from reid_zoo.tracking.detectors import DetectorLike
-from reid_zoo.tracking.hub_detector import hashed
 from reid_zoo.tracking.loop import embed_crops, rule_for
 from reid_zoo.tracking.photos import people_in_pictures
 from reid_zoo.zoo.loading import reid_model
 
-WRITTEN_UP_TO = 50_000  # tracklets, beyond which the text files and the page wait for `write`
-
 log = logging.getLogger(__name__)
 
 
-class Site:
+class Site(Records):
     """Tracklets and the people whom they form. People are numbered from 1, alike in all cameras and for good.
 
     Args:
@@ -50,17 +49,12 @@ class Site:
     """
 
     def __init__(self, folder: StrPath | None = None, model: ZooModel | StrPath | None = None) -> None:
-        self.folder = None if folder is None else Path(folder).expanduser().resolve()
         self._model = None if model is None else reid_model(model)
         self._identity: str | None = None
-        if self.folder is not None and not (self.folder / site_file.NAME).exists():
-            start_site(self.folder)
-        self.database, self.index = Database(self.folder and self.folder / site_file.NAME), TrackletIndex()
+        super().__init__(folder)
+        self.index = TrackletIndex()
         with self.database.transaction() as store:
             self._require_model(store)
-
-    def __str__(self) -> str:
-        return str(self.folder or "The site")
 
     @property
     def model(self) -> ReIDModel:
@@ -68,36 +62,6 @@ class Site:
             with self.database.transaction() as store:
                 self._model = models.model_of(store, self) if store.about("model") else reid_model(None)
         return self._model
-
-    @property
-    def people(self) -> list[int]:
-        with self.database.transaction() as store:
-            return store.people()
-
-    @property
-    def visits(self) -> list[Visit]:
-        with self.database.transaction() as store:
-            return store.visits()
-
-    @property
-    def names(self) -> dict[int, str]:
-        with self.database.transaction() as store:
-            return store.names()
-
-    @property
-    def boxes(self) -> dict[str, np.ndarray]:
-        """By camera (N, 6): frame from 1, person, left, top, width, height. Frames count on through its files."""
-        with self.database.transaction() as store:
-            return {camera: outputs.rows_of(store, camera)[:, :6] for camera in store.cameras()}
-
-    def resolve(self, person: int) -> int:
-        """The number under which somebody goes on after any merges. Every method takes the older numbers too."""
-        with self.database.transaction() as store:
-            return store.resolved(person)
-
-    def tracklets(self, person: int) -> list[int]:
-        with self.database.transaction() as store:
-            return store.column("SELECT id FROM tracklets WHERE person = ? ORDER BY id", store.resolved(person))
 
     def add(
         self,
@@ -204,42 +168,8 @@ class Site:
             self._require_model(store)
             return [hits_for(store, self.index, embedding, k, rule, besides) for embedding, rule in queries]
 
-    def merge(self, first: int, second: int) -> int:
-        """Make two people one, and return the older number, under which they go on."""
-        with self.changing() as store:
-            return correcting.merge(store, first, second)
-
-    def split(self, person: int, tracklets: Collection[int]) -> int:
-        """Give these of a person's tracklets a new number, and return it."""
-        with self.changing() as store:
-            return correcting.split(store, person, tracklets)
-
-    def name(self, person: int, name: str | None) -> None:
-        """Name a person. None or an empty name takes theirs away."""
-        with self.changing() as store:
-            text = name.encode(errors="replace").decode() if name else None
-            store.run("UPDATE people SET name = ? WHERE number = ?", text, store.resolved(person))
-
-    def ignore(self, person: int, ignored: bool = True) -> None:
-        """Leave them out of every result, as for a poster, and keep no later sighting. False takes them in again."""
-        with self.changing() as store:
-            store.run("UPDATE people SET ignored = ? WHERE number = ?", ignored, store.resolved(person))
-
-    def forget(self, person: int | None = None, *, before: Moment | None = None) -> list[Path]:
-        """Erase a person, or every tracklet that began before a time. Returns the files that may still show them."""
-        if (person is None) == (before is None):
-            raise ValueError("Give either a person or a time, as before=datetime(2027, 1, 1).")
-        with self.database.transaction(write=True) as store:
-            if before is None:
-                tracklets = store.column("SELECT id FROM tracklets WHERE person = ?", store.resolved(person or 0))
-            elif not (tracklets := forgetting.tracklets_before(store, seconds_of(before))):
-                return []
-            remaining = forgetting.erase(store, tracklets, self.folder)
+    def drop_embeddings(self) -> None:
         self.index = TrackletIndex()
-        self.refresh()
-        for path in remaining:
-            log.warning("%s may still show them. Delete it yourself.", path)
-        return remaining
 
     def rebuild(self, model: ZooModel | StrPath) -> None:
         """Move to another model, which embeds the thumbnails. People, numbers and corrections stay as they are."""
@@ -250,14 +180,6 @@ class Site:
                 models.note_model(store, network)
             store.note("generation", store.about("generation", 0) + 1)
         self._model, self._identity = network, None
-
-    def export(self, destination: StrPath, *, overwrite: bool = False) -> Path:
-        """Write the thumbnails and their label table into a folder, and return the table's path."""
-        with self.database.transaction() as store:
-            table = export(store, target := Path(destination).expanduser().resolve(), overwrite)
-        with self.database.transaction(write=True) as store:
-            store.note(f"export {fingerprint(os.fsencode(target))}", os.fsencode(target))
-        return table
 
     def save(self, folder: StrPath, *, crops: bool = False, videos: bool = False, overwrite: bool = False) -> Path:
         """Write a copy that `Site` opens, with its text files and page; if asked, with crops and annotated videos.
@@ -277,18 +199,6 @@ class Site:
         if crops or videos or folder.resolve() == self.folder:  # only now, when the result is safe
             Site(folder).write(crops=crops, videos=videos)
         return folder
-
-    def write(self, *, crops: bool = False, videos: bool = False) -> None:
-        """Bring the text files and the page up to date; if asked, add the crops and videos that are missing."""
-        if self.folder is None:
-            raise ValueError("The site is held in memory. `save` writes it to a folder.")
-        # As a writer, so that nobody is forgotten between reading them and writing their pictures.
-        with self.database.transaction(write=True) as store:
-            outputs.update(store, self.folder, crops=crops, videos=videos)
-
-    def write_page(self, file: StrPath, *, overwrite: bool = False) -> None:
-        with self.database.transaction() as store:
-            outputs.write_site_page(store, file, overwrite=overwrite)
 
     @contextmanager
     def changing(self, *, write: bool = True) -> Iterator[Store]:
@@ -311,16 +221,6 @@ class Site:
                     f"{self} was made with other weights ({store.about('model_name')}), whose embeddings differ. "
                     "Leave out the model, or move the site to it with `rebuild`."
                 )
-
-    def refresh(self) -> None:
-        """After a change, the last of what was forgotten goes, and the files of all but a large site are written."""
-        with self.database.connection() as connection:
-            forgetting.scrub(connection)
-            (tracklets,) = connection.execute("SELECT count(*) FROM tracklets").fetchone()
-        if self.folder is not None and tracklets <= WRITTEN_UP_TO:
-            self.write()
-        elif self.folder is not None:
-            log.warning("The site is large, so %s and the text files wait for `reid-zoo people FOLDER write`.", PAGE)
 
 
 def track(

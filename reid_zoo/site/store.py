@@ -9,14 +9,16 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from reid_zoo.matching.tracklet import CONFIRMED, Thumbnail, Tracklet
 from reid_zoo.storage import site_file
 from reid_zoo.tracking.paths import spans
-from reid_zoo.tracking.recording import Recording
+
+if TYPE_CHECKING:
+    from reid_zoo.tracking.recording import Recording
 
 ONE_VISIT = 5.0  # seconds for which somebody may be out of sight within a visit
 AMONG = "(SELECT value FROM json_each(?))"  # with `listed`, as SQLite limits the number of parameters
@@ -105,7 +107,7 @@ class Store:
             Visit(n, camera, shown(start, clocked), shown(end, clocked)) for n, camera, clocked, start, end in joined
         ]
 
-    def add_recording(self, recording: Recording, start: float | None, **origin: Any) -> int:
+    def add_recording(self, recording: "Recording", start: float | None, **origin: Any) -> int:
         """`start` is by the clock. Without one, it goes on where its camera's last recording ended."""
         last = self.rows("SELECT * FROM recordings WHERE camera = ? ORDER BY id DESC LIMIT 1", recording.camera)
         clocked, before = start is not None, last[0]["frames_before"] + last[0]["frames"] if last else 0
@@ -117,7 +119,7 @@ class Store:
         self.time_recording(number, recording)
         return number
 
-    def time_recording(self, number: int, recording: Recording) -> None:
+    def time_recording(self, number: int, recording: "Recording") -> None:
         """A stream's grows, so this may come again."""
         times = np.asarray(recording.times, np.float64)
         length = times[-1] + (np.median(np.diff(times)) if len(times) > 1 else 1)

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 
 from reid_zoo.files import StrPath
-from reid_zoo.io.boxes import as_corners
+from reid_zoo.io.boxes import as_corners, as_floats
 from reid_zoo.io.detections import Detections, lengths
 from reid_zoo.io.frames import Frame
 from reid_zoo.models.detector.network import MIN_SCORE, SURE_SCORE, Detector
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.storage.layout import CONFIG, HUB_PREFIX
-from reid_zoo.tracking.hub_detector import DetectionCache, HubDetector
+from reid_zoo.tracking.detection_cache import DetectionCache
+from reid_zoo.tracking.hub_detector import HubDetector
 from reid_zoo.tracking.motion import MotionDetector
 from reid_zoo.tracking.scales import ScaledDetector
 from reid_zoo.zoo.catalogue import DEFAULT_DETECTOR
@@ -59,7 +60,7 @@ class PersonDetector:
             return _OnChange(ScaledDetector(self.detector, self.min_score))
         if not isinstance(self.detector, HubDetector):  # a function of the user's may count on getting every frame
             return lambda frames: [self.whole(frame.pixels) for frame in frames]
-        cached = None if stamp is None else DetectionCache(self.detector, stamp)
+        cached = None if stamp is None else DetectionCache(self.detector, self.detector.key(), stamp)
         return _OnChange(lambda frames, _: [cached(one) if cached else self.whole(one.pixels) for one in frames])
 
 
@@ -93,7 +94,7 @@ def _as_detections(found: Any) -> Detections:
     if hasattr(found, "xyxy"):
         scores = getattr(found, "confidence", None)
         return Detections.of(as_corners(found.xyxy), 1 if scores is None else scores)
-    rows = np.asarray(found.tolist() if isinstance(found, torch.Tensor) else [] if found is None else found, np.float64)
+    rows = as_floats([] if found is None else found)
     if rows.size and rows.shape[1:] not in ((4,), (5,)):
         raise ValueError(
             f"A detector must give rows of left, top, right, bottom and perhaps a score; got {rows.shape}."

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import torch.nn.functional as F
 
+from reid_zoo.io.batches import prefetched
 from reid_zoo.io.boxes import crops_in
 from reid_zoo.io.detections import Detections, box_iou
 from reid_zoo.io.frames import Frame
-from reid_zoo.io.images import OneImage, prefetched
+from reid_zoo.io.images import OneImage
 from reid_zoo.matching.rule import Rule
 from reid_zoo.matching.tracklet import Tracklet
 from reid_zoo.networks.reid import ReIDModel

@@ -6,8 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from reid_zoo.matching.linker import LONGEST_OCCLUSION
-from reid_zoo.matching.tracklet import Tracklet, travel_ratio
+from reid_zoo.matching.tracklet import LONGEST_OCCLUSION, Tracklet, travel_ratio
 
 
 def spans(times: np.ndarray, sampled: Sequence[int]) -> np.ndarray:

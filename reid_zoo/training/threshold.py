@@ -11,7 +11,8 @@ from reid_zoo.data.draws import hashed, seeded
 from reid_zoo.data.module import ReIDDataModule
 from reid_zoo.data.samples import Sample, numbered, people_in, samples_in
 from reid_zoo.evaluation.calibration import MAX_CROPS, MIN_PEOPLE, calibrated, stranger_distances
-from reid_zoo.io.images import Size, read_batch
+from reid_zoo.io.batches import read_batch
+from reid_zoo.io.images import Size
 from reid_zoo.networks.reid import ReIDModel
 
 STAND_INS = 200  # of each kind

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 
 from reid_zoo.data.body import HIP, Body
-from reid_zoo.io.images import Colour, Images, Size, as_list
+from reid_zoo.io.batches import Images, as_list
+from reid_zoo.io.images import Colour, Size
 from reid_zoo.models.cvsl.fusion import FusionKind, GatedFusion, WeightedFusion
 from reid_zoo.models.cvsl.shape import ShapeBranch, trust_in
 from reid_zoo.models.ide.network import IDE

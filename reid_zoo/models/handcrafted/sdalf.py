@@ -15,7 +15,8 @@ from reid_zoo.descriptors.colour import ColourSpace, converted, equalised
 from reid_zoo.descriptors.mscr import Regions, stable_regions
 from reid_zoo.descriptors.region_matching import FIELDS, region_distances
 from reid_zoo.evaluation.ranking import Embeddings
-from reid_zoo.io.images import Colour, Images, OneImage, Size, as_list, in_rgb, read_masks
+from reid_zoo.io.batches import Images, as_list, read_masks
+from reid_zoo.io.images import Colour, OneImage, Size, in_rgb
 from reid_zoo.models.handcrafted.base import MEAN, STD, on_the_cpu
 from reid_zoo.models.pose.network import Pose, as_pose
 from reid_zoo.networks.base import network_of

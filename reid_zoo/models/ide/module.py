@@ -9,7 +9,8 @@ import torch.nn.functional as F
 
 from reid_zoo.data.loaders import TrainBatch
 from reid_zoo.data.samples import Kind
-from reid_zoo.io.images import Size, read_batch
+from reid_zoo.io.batches import read_batch
+from reid_zoo.io.images import Size
 from reid_zoo.models.ide.network import IDE
 from reid_zoo.networks.backbone import Backbone, Pooling
 from reid_zoo.networks.base import ZooModel

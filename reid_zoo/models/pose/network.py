@@ -12,7 +12,8 @@ from torch import nn
 
 from reid_zoo.data.body import JOINTS, MASK_SIZE, Body, in_pixels
 from reid_zoo.files import StrPath
-from reid_zoo.io.images import Colour, Images, Size, as_list, sizes_of
+from reid_zoo.io.batches import Images, as_list, sizes_of
+from reid_zoo.io.images import Colour, Size
 from reid_zoo.networks.backbone import Pyramid, timm_config
 from reid_zoo.networks.base import ZooModel
 from reid_zoo.networks.reid import ReIDModel

@@ -11,7 +11,7 @@ from reid_zoo.adaptation.network import Adapted
 from reid_zoo.data.cache import by_content
 from reid_zoo.data.samples import Kind
 from reid_zoo.files import file_fingerprint
-from reid_zoo.io.images import in_batches, read_batches
+from reid_zoo.io.batches import in_batches, read_batches
 from reid_zoo.models.text.fitting import fit_text_map
 from reid_zoo.networks.reid import ReIDModel
 from reid_zoo.networks.siglip import CROP_SIZE, REGIONS, RegionEncoder, text_features

@@ -30,7 +30,7 @@ def prompts(count: int) -> list[Prompt]:
     return [_prompt(rng) for _ in range(count)]
 
 
-def worn(garment: str, colour: str = "") -> str:
+def worn(garment: str, colour: str) -> str:
     return " ".join(garment.format(colour).split()).replace("a orange", "an orange")
 
 
