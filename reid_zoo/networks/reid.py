@@ -110,9 +110,10 @@ class ReIDModel(ZooModel):
         """
         crops = crops_in(frame, xyxy, color, format)
         rows = [row for row, crop in enumerate(crops) if crop.size]
-        embeddings = torch.zeros(len(crops), self.dimensions)
-        embeddings[rows] = self.for_camera(camera).embed([crops[row] for row in rows], batch_size=batch_size)
-        return embeddings
+        # In NumPy: torch would wake its threads for this, and they would spin on through the next frame's work.
+        embeddings = np.zeros((len(crops), self.dimensions), np.float32)
+        embeddings[rows] = self.for_camera(camera).embed([crops[row] for row in rows], batch_size=batch_size).numpy()
+        return torch.from_numpy(embeddings)
 
     def embed_text(self, texts: str | Sequence[str]) -> torch.Tensor:
         """A row (D,) of unit length for each description. Its product with an embedding is higher the better it fits.
