@@ -22,6 +22,7 @@ from reid_zoo.tracking.thumbnails import offer_thumbnail, quality_of
 
 DUPLICATE_IOU, NEARBY_IOU = 0.8, 0.1  # the overlaps from which two boxes are of one person, and are at one place
 FRAMES_AT_ONCE, PIXELS_AT_ONCE = 32, 35_000_000
+GROWING_BATCHES = 3  # each twice the one before, since the cores wait while the first is decoded
 
 
 class Step(NamedTuple):
@@ -111,13 +112,15 @@ def in_batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
     """Yield as many frames at once as keep every core busy. The next are decoded meanwhile."""
     remaining = iter(frames)
 
-    def batch() -> list[Frame]:
+    def batch(number: int) -> list[Frame]:
         taken: list[Frame] = []
         for frame in remaining:
             taken.append(frame)
-            if len(taken) >= min(FRAMES_AT_ONCE, max(2, PIXELS_AT_ONCE // taken[0].brightness().size)):
+            most = min(FRAMES_AT_ONCE, PIXELS_AT_ONCE // taken[0].brightness().size)
+            if len(taken) >= max(2, most >> max(0, GROWING_BATCHES - number)):
                 break
         return taken
 
     with ThreadPoolExecutor(1) as reader:
-        yield from takewhile(bool, (job.result() for job in prefetched((reader.submit(batch) for _ in count()), 1)))
+        jobs = prefetched((reader.submit(batch, number) for number in count()), 2)
+        yield from takewhile(bool, (job.result() for job in jobs))
