@@ -129,7 +129,8 @@ def test_add(cli, tiny):
     assert reid_zoo.load("ide-synthetic").record.trained_on[0]["name"] == "synthetic"
     assert json.loads(cli("list", "--pretrained", "--json").out)["ide-synthetic"]["weights"] == "yours"
     assert "already has" in cli("add", run, fails=True).err
-    assert "trained on ltcc, but" in cli("add", run, "--name", "ide-ltcc", fails=True).err
+    for name in ("ide-ltcc", "ide-ltcc-v2"):
+        assert "trained on ltcc, but" in cli("add", run, "--name", name, fails=True).err
     assert "--name" in cli("add", run, "--name", "../outside", fails=True).err
     cli("add", f"{run}/checkpoints/last.ckpt", "--overwrite")
     assert next(reid_zoo.load("ide-synthetic").parameters()).equal(

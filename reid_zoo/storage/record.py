@@ -1,5 +1,6 @@
 """What a checkpoint says about its weights."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -53,8 +54,9 @@ class Record:
         return bool(self.unlabelled) and not set(self.unlabelled.split()).isdisjoint(map(file_fingerprint, paths))
 
     def require_true_name(self, name: str, data_names: Iterable[str]) -> None:
-        """A name that ends in one of `data_names` promises weights trained on that."""
-        claimed = max((data for data in data_names if name.endswith(f"-{data}")), key=len, default=None)
+        """A name that ends in one of `data_names`, before any such `-v2`, promises weights trained on that."""
+        stem = re.sub(r"-v\d+$", "", name)
+        claimed = max((data for data in data_names if stem.endswith(f"-{data}")), key=len, default=None)
         if claimed not in (None, self.data_name):
             actual = self.data_name or "no recorded data"
             raise ValueError(f"The name {name} says that the model was trained on {claimed}, but it was on {actual}.")
