@@ -315,3 +315,15 @@ def test_only_a_handover_lets_one_person_be_in_two_tracklets_at_once(quick, over
     first = Tracklet("a", look, 5, 5, times=[0, 10], boxes=[box])
     second = Tracklet("a", look, 5, 5, times=[10 - overlap, 20], boxes=[box + np.array([apart, 0] * 2)])
     assert len(link([first, second], Rule.of(quick))) == people
+
+
+@pytest.mark.parametrize(("crops", "groups"), [(3, [[0, 1, 2, 3], [4]]), (20, [[0, 1], [2, 3, 4]])])
+def test_a_brief_double_does_not_keep_the_halves_of_a_person_apart(quick, crops, groups):
+    """All five look alike. The last is seen beside the first, and is most like the third and the fourth."""
+    looks = np.array([[1, 0], [1, 0], [0.98, 0.2], [0.98, 0.2], [0.98, 0.2]], np.float32)
+    starts, places, weights = (0, 20, 40, 60, 2), (0, 0, 0, 0, 400), (20, 20, 20, 20, crops)
+    tracklets = [
+        Tracklet("a", n * look, n, n, times=[start, start + 5], boxes=[np.array([left, 0, left + 50, 100])])
+        for look, start, left, n in zip(looks, starts, places, weights, strict=True)
+    ]
+    assert link(tracklets, Rule.of(quick)) == groups

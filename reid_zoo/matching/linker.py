@@ -1,7 +1,8 @@
 """The one linker: it groups tracklets into people, whether all at once, day by day or frame by frame."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from reid_zoo.matching.rule import (
     CENTROID_LINKAGE_RATE,
     CLEAR_TRACKLET_RATE,
     NEXT_TRACKLET_RATE,
+    OVERRULING_RATE,
     Rule,
 )
 from reid_zoo.matching.tracklet import LONGEST_OCCLUSION, Tracklet, hint_agreement, travel_ratio
@@ -22,6 +24,7 @@ from reid_zoo.metric_learning.linear import group_labels, group_means
 NEW = -1
 FULL_WEIGHT = 10  # crops in plain view, at which a tracklet counts fully
 WELL_SEEN = 2.5  # crops in plain view
+STRAY_SHARE = 1 / 3  # of the smaller of two groups, up to which the tracklets that keep them apart are overruled
 CROWD = 40  # people who count as one name to the rule
 WALK_COST, HINT_BONUS = 0.2, 0.2  # on the scale of cosines; the first is of the farthest that can be walked
 SAMPLED_TRACKLETS = 3000  # tracklets, from which the crowd's size and the cameras' corrections are judged
@@ -49,10 +52,10 @@ def link(
     weights = torch.tensor([min(one.weight, FULL_WEIGHT) for one in tracklets])
     confirmed = np.flatnonzero(np.array([one.is_confirmed for one in tracklets]) | (people != NEW))
     neighbours = list(_close_in_time(tracklets))
-    cannot_link = [*apart, *((a, b) for a, b, walk in neighbours if walk == math.inf)]
-    cameras = torch.tensor(numbered(one.camera for one in tracklets))
+    together = [(a, b) for a, b, walk in neighbours if walk == math.inf]
+    cannot_link, cameras = [*apart, *together], torch.tensor(numbered(one.camera for one in tracklets))
 
-    def grouped(chosen: np.ndarray, crowd: int, corrections: torch.Tensor) -> Clusters:
+    def grouped(chosen: np.ndarray, crowd: int, corrections: torch.Tensor, late: Collection[int] = ()) -> Clusters:
         # What a camera adds to its crops' cosines is taken out of them, and out of the cuts.
         marks, names = corrections.square().sum(dim=1), max(1, crowd / CROWD)
         mark, means = float(marks[cameras].mean()), np.empty((len(tracklets), corrections.shape[1]), np.float32)
@@ -62,15 +65,18 @@ def link(
         groups, firsts = Clusters(torch.from_numpy(means), cannot_link, weights), dict[int, int]()
         for row in chosen[people[chosen] != NEW].tolist():
             groups.join(firsts.setdefault(people[row], row), row)
-        cuts = [
-            (rule.cosine(rate, names) - mark) / (1 - mark) for rate in (AVERAGE_LINKAGE_RATE, CENTROID_LINKAGE_RATE)
-        ]
-        groups.link(np.unique(groups.owner[chosen]).tolist(), cuts[0])
+        rates = AVERAGE_LINKAGE_RATE, CENTROID_LINKAGE_RATE, OVERRULING_RATE
+        by_average, by_centroid, overruling = ((rule.cosine(rate, names) - mark) / (1 - mark) for rate in rates)
+        early = np.setdiff1d(chosen, list(late)) if late else chosen
+        groups.link(np.unique(groups.owner[early]).tolist(), by_average)
         # Somebody who was seen from all sides is not very like themselves, but their means agree closely.
-        joined = np.unique(groups.owner[chosen])
-        for group in joined:
+        for group in np.unique(groups.owner[chosen]):
             groups.centres[group] /= np.linalg.norm(groups.centres[group])
-        groups.link(joined.tolist(), cuts[1])
+        groups.link(np.unique(groups.owner[early]).tolist(), by_centroid)
+        if late:
+            groups.link(np.unique(groups.owner[chosen]).tolist(), by_centroid)
+        elif strays := _strays(tracklets, people, groups, together, overruling):
+            return grouped(chosen, crowd, corrections, strays)
         return groups
 
     corrections, crowd = torch.zeros(int(cameras.max()) + 1, len(tracklets[0].total)), crowd or 1
@@ -93,6 +99,23 @@ def seen_at_once(tracklets: Sequence[Tracklet]) -> Iterator[tuple[int, int]]:
     """Pairs of rows that one camera saw together. Brief ones may be second boxes of one person, so do not count."""
     pairs = ((a, b) for a, b, walk in _close_in_time(tracklets) if walk == math.inf)
     return ((a, b) for a, b in pairs if tracklets[a].is_confirmed and tracklets[b].is_confirmed)
+
+
+def _strays(
+    tracklets: Sequence[Tracklet], people: np.ndarray, groups: Clusters, together: list[tuple[int, int]], cut: float
+) -> set[int]:
+    """The few new tracklets that alone keep two like groups apart, as a second box or a hidden neighbour's does."""
+    lighter = defaultdict(set)
+    for a, b in together:
+        first, second = sorted(groups.owner[[a, b]].tolist())
+        if groups.centres[first] @ groups.centres[second] > cut:
+            lighter[first, second].add(min(a, b, key=lambda row: (people[row] != NEW, tracklets[row].weight)))
+    strays = set()
+    for pair, rows in lighter.items():
+        rest = min(sum(tracklets[row].weight for row in groups.members[group] if row not in rows) for group in pair)
+        if sum(tracklets[row].weight for row in rows) <= STRAY_SHARE * rest and all(people[row] == NEW for row in rows):
+            strays |= rows
+    return strays
 
 
 def _corrections(

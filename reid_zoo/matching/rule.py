@@ -18,6 +18,7 @@ NEXT_TRACKLET_RATE = 2e-2  # a tracklet that begins where another has just ended
 CLEAR_TRACKLET_RATE = 1e-3  # the same, if both were seen well, as before and after a cut to somebody else
 AVERAGE_LINKAGE_RATE = 5e-3  # two groups of tracklets, by the mean cosine between their crops
 CENTROID_LINKAGE_RATE = 2e-4  # and by the cosine between their means, which strangers reach more easily
+OVERRULING_RATE = 1e-6  # the same, where a few of their tracklets were seen at once
 
 
 class Rule(NamedTuple):
