@@ -88,3 +88,16 @@ def test_the_tracker_detects_too(quick):
         found, truth = tracker.track(frame[..., ::-1], camera="door", time=n / 5), boxed(rows)
     assert sorted(found.people) == [1, 2]
     assert sorted(box_iou(found.boxes, truth.boxes).argmax(axis=1)) == [0, 1]
+
+
+@pytest.mark.parametrize(("other", "kept"), [(Walk(1, 0, 4, 210, 210), [0.2, 1]), (Walk(1, 0, 4, 400, 400), [])])
+def test_somebody_who_goes_behind_another_is_kept_for_a_second(quick, other, kept):
+    tracker, predicted = reid_zoo.Tracker(quick, detector=lambda _: detected), []
+    for step, (frame, rows) in enumerate(scene([Walk(0, 0, 4, 120, 280), other], np.arange(20) / 5)):
+        truth = boxed(rows[rows[:, 0].argsort()]).boxes
+        detected = truth[int(step > 8) :]
+        found = tracker.track(frame, time=step / 5, color="rgb")
+        if len(hidden := found[found.scores == 0]):
+            assert (hidden.people.tolist(), box_iou(hidden.boxes, truth)[0, 0] > 0.9) == ([1], True)
+            predicted.append((step - 8) / 5)
+    assert predicted[::4] == kept

@@ -21,6 +21,7 @@ from reid_zoo.networks.config import identity_of
 from reid_zoo.search import gallery_file
 from reid_zoo.search.gallery import model_for
 from reid_zoo.tracking.clocks import Clocks
+from reid_zoo.tracking.coasting import Coasting
 from reid_zoo.tracking.detectors import CameraDetector, DetectorLike, PersonDetector
 from reid_zoo.tracking.loop import TrackingLoop, rule_for
 from reid_zoo.tracking.memory import Memory, Person
@@ -31,6 +32,7 @@ from reid_zoo.zoo.loading import reid_model
 class Camera:
     loop: TrackingLoop
     detect: CameraDetector | None = None
+    coasting: Coasting = field(default_factory=Coasting)
     frames: int = 0
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -65,7 +67,10 @@ class Tracker:
     def track(
         self, frame: OneImage, camera: str = "camera", time: float | None = None, *, color: Colour = "bgr"
     ) -> Detections:
-        """Detect the people in a frame. Their `people` are the numbers that `update` would give."""
+        """Detect the people in a frame. Their `people` are the numbers that `update` would give.
+
+        Somebody who has just gone behind another is kept for about a second, with a predicted box and a score of 0.
+        """
         return self._follow(frame, None, camera, time, color)
 
     def update(
@@ -124,7 +129,7 @@ class Tracker:
         return PersonDetector(self.detector, self.model.pixel_mean.device)
 
     def _follow(
-        self, image: OneImage, found: Detections | None, name: str, time: float | None, colour: Colour
+        self, image: OneImage, given: Detections | None, name: str, time: float | None, colour: Colour
     ) -> Detections:
         time, pixels = monotonic() if time is None else float(time), as_array(image, colour)
         if not math.isfinite(time):
@@ -138,8 +143,8 @@ class Tracker:
                 tick = self._clocks.advance(name, time)
             camera.frames += 1
             frame = Frame(camera.frames, tick.time, pixels)
-            sure_score = self._detecting.sure_score if found is None else -np.inf
-            if found is None:
+            sure_score = self._detecting.sure_score if given is None else -np.inf
+            if (found := given) is None:
                 camera.detect = camera.detect or self._detecting.for_camera()
                 (found,) = camera.detect([frame])
             (step,) = camera.loop.update([frame], [found], tick.step, sure_score)
@@ -148,4 +153,5 @@ class Tracker:
                 numbers = self._memory.update(name, step, camera.loop.open, self._clocks.now)
             for tracklet in camera.loop.open:  # only their ends matter here
                 del tracklet.frames[1:-1], tracklet.times[1:-1], tracklet.boxes[1:-1], tracklet.scores[1:-1]
-        return replace(found, boxes=found.boxes.copy(), people=np.array(numbers, np.int64))
+            found = replace(found, people=np.array(numbers, np.int64))
+            return camera.coasting(found, tick.time, pixels.shape, self._memory.people) if given is None else found
