@@ -2,14 +2,19 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from footage import boxed
+from test_detector import finds, pictures, two_people  # noqa: F401
 from test_machines import METHODS, TINY, people, trainer
 
 import reid_zoo
 from reid_zoo.data.benchmarks import Synthetic
 from reid_zoo.data.samples import paths_in
+from reid_zoo.data.scene import Walk, scene
+from reid_zoo.io.detections import box_iou
 from reid_zoo.models.ide.module import IDEModule
 from reid_zoo.training.optimization import Optimization
 
@@ -36,6 +41,38 @@ def test_compiling_leaves_accumulated_gradients_as_they_are():
             torch.nn.utils.parameters_to_vector(module.model.to(memory_format=torch.contiguous_format).parameters())
         )
     torch.testing.assert_close(*weights, atol=2e-3, rtol=0)
+
+
+def test_a_pruned_student_learns_from_cached_targets():
+    options = {"backbone": "test_vit.r160_in1k", "input_size": (32, 32), "pretrained": False}
+    start = str(IDEModule(**options).model.save_pretrained("start"))
+    student = {"student_augmentation": reid_zoo.Augmentation(tilt=0.5), "optimization": Optimization("muon")}
+    module = IDEModule(**options, **student, start_from=start, mlp_width=96, teacher="pose", teacher_views=3)
+    trainer(module, accelerator=DEVICE, precision="bf16-mixed").fit(module, people())
+    assert module.model.embed(people().current.train[0].path).isfinite().all()
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+def test_the_detectors_boxes_are_those_of_the_cpu(precision):
+    frame, _ = two_people()
+    found = reid_zoo.load("detector", device=DEVICE, precision=precision).detect(frame)
+    wanted = reid_zoo.load("detector", device="cpu", precision="float32").detect(frame)
+    assert box_iou(wanted.boxes, found.boxes).max(axis=1).min() > 0.9
+
+
+def test_the_detector_is_fine_tuned(cli, pictures):  # noqa: F811
+    options = "--model.start_from detector --model.input_size [352,352] --trainer.max_steps 1"
+    cli("fit", *pictures, *options.split(), "--trainer.accelerator", DEVICE, "--trainer.precision", "bf16-mixed")
+    frame, truth = two_people()
+    assert finds(reid_zoo.load("runs/detector-pictures/version_0/model").detect(frame), truth)
+
+
+def test_people_are_tracked_from_pixels():
+    tracker, walks = reid_zoo.Tracker(), [Walk(0, 0, 3, 30, 100), Walk(1, 0, 3, 380, 300)]
+    for n, (frame, rows) in enumerate(scene(walks, np.arange(6) / 5)):
+        found, truth = tracker.track(frame[..., ::-1], camera="door", time=n / 5), boxed(rows)
+    assert sorted(found.people) == [1, 2]
+    assert sorted(box_iou(found.boxes, truth.boxes).argmax(axis=1)) == [0, 1]
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])

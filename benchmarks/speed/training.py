@@ -64,7 +64,7 @@ def reid_zoo(root, device, batch, compiled):
         "trainer.default_root_dir": root,
         "trainer.enable_model_summary": "false",
         "trainer.enable_progress_bar": "false",
-        "trainer.callbacks+": "speed_train.SecondEpoch",
+        "trainer.callbacks+": f"{__spec__.name}.SecondEpoch",
     }
     reid_zoo_command(["fit", *(f"--{name}={value}" for name, value in options.items())])
 

@@ -1,5 +1,6 @@
 """Muon (Jordan et al., 2024), in whichever number type the processor multiplies faster."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -25,22 +26,31 @@ class Muon(timm.optim.Muon):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
             loss = None if closure is None else closure()
-        done = {}
+        alike = defaultdict(list)  # one at a time, a GPU would mostly wait for its next instruction
         for group in self.param_groups:
             for weight in () if group.get("use_fallback") else group["params"]:
                 if weight.grad is not None and weight.ndim > 1 and 1 not in weight.shape[:2]:
-                    self._update(weight, group)
-                    done[weight], weight.grad = weight.grad, None
+                    alike[weight.shape].append((weight, group))
+        done = {weight: weight.grad for matrices in alike.values() for weight, _ in matrices}
+        for matrices in alike.values():
+            self._update(matrices)
         super().step()  # AdamW, for all that still has a gradient
         for weight, gradient in done.items():
             weight.grad = gradient
         return loss
 
-    def _update(self, weight: Any, group: dict[str, Any]) -> None:
-        state, dtype = self.state[weight], torch.bfloat16 if fast_half(weight.device) else torch.float32
-        if "momentum_buffer" not in state:
+    def _update(self, matrices: list[tuple[Any, dict[str, Any]]]) -> None:
+        """Step weights of one shape, each with the options of its group, and take their gradients away."""
+        ahead = torch.stack([self._ahead(weight, group["momentum"]) for weight, group in matrices]).flatten(2)
+        dtype = torch.bfloat16 if fast_half(ahead.device) else torch.float32
+        updates = zeropower_via_newtonschulz(ahead, len(COEFFICIENTS), COEFFICIENTS, dtype=dtype)
+        for (weight, group), update in zip(matrices, updates, strict=True):
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weight.add_(update.reshape(weight.shape), alpha=-group["lr"] * get_lr_scale(update.shape))
+            weight.grad = None
+
+    def _ahead(self, weight: Any, momentum: float) -> Any:
+        """Nesterov's momentum."""
+        if "momentum_buffer" not in (state := self.state[weight]):
             state["momentum_buffer"] = torch.zeros_like(weight)
-        ahead = weight.grad.lerp(state["momentum_buffer"].lerp_(weight.grad, 1 - group["momentum"]), group["momentum"])
-        update = zeropower_via_newtonschulz(ahead.flatten(1), len(COEFFICIENTS), COEFFICIENTS, dtype=dtype)
-        weight.mul_(1 - group["lr"] * group["weight_decay"])
-        weight.add_(update.reshape(weight.shape), alpha=-group["lr"] * get_lr_scale(update.shape))
+        return weight.grad.lerp(state["momentum_buffer"].lerp_(weight.grad, 1 - momentum), momentum)

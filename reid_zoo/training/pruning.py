@@ -17,7 +17,7 @@ def prune_mlps(backbone: Backbone, width: int, pixels: torch.Tensor) -> None:
     blocks = backbone.network.blocks
     for block, (mean, covariance) in zip(blocks, _hidden_statistics(backbone, pixels), strict=True):
         first, second = block.mlp.fc1, block.mlp.fc2
-        kept, weight = _pruned(second.weight, getattr(block.ls2, "gamma", torch.ones(1)), covariance, width)
+        kept, weight = _pruned(second.weight, getattr(block.ls2, "gamma", mean.new_ones(1)), covariance, width)
         resize_mlp(block.mlp, width)
         block.mlp.fc1.load_state_dict({name: tensor[kept] for name, tensor in first.state_dict().items()})
         block.mlp.fc2.load_state_dict({"weight": weight, "bias": second(mean) - weight @ mean[kept]})
@@ -44,9 +44,9 @@ def _pruned(
     weight: torch.Tensor, gain: torch.Tensor, covariance: torch.Tensor, width: int
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Which inputs a linear layer needs most, and its least-squares weights for those alone."""
-    damping = DAMPING * covariance.diag().mean() * torch.eye(len(covariance))
+    damping = DAMPING * covariance.diag().mean() * torch.eye(len(covariance)).to(covariance)
     precision = torch.linalg.inv((covariance + damping).double()).float()
-    weight, kept = weight.clone(), torch.ones(len(covariance), dtype=torch.bool)
+    weight, kept = weight.clone(), weight.new_ones(len(covariance), dtype=torch.bool)
     for _ in range(len(kept) - width):
         unit = ((gain[:, None] * weight).square().sum(dim=0) / precision.diag()).where(kept, torch.inf).argmin()
         kept[unit], regression = False, precision[unit] / precision[unit, unit]

@@ -16,7 +16,7 @@ from reid_zoo.progress import progress_bar
 from reid_zoo.training.teachers import LoadedTeacher, side_by_side
 
 VERSION = 1  # to be raised whenever a seed comes to give another view
-AT_ONCE = 32
+AT_ONCE = {"cpu": 32, "cuda": 512}
 
 
 def cache_targets(
@@ -37,7 +37,7 @@ def cache_targets(
     loader.views = views = Views(sizes, counts + [views_a_crop] * (len(sets) - len(taught)), loader.device)
 
     def embedded(teacher: LoadedTeacher, number: int) -> Iterator[torch.Tensor]:
-        batches = torch.arange(sizes[number] * counts[number], device=loader.device).split(AT_ONCE)
+        batches = torch.arange(sizes[number] * counts[number], device=loader.device).split(AT_ONCE[loader.device.type])
         with _all_cores(loader.sampler.world_size > 1):
             for some in progress_bar(batches, len(batches), f"Asking {teacher.model.title}"):
                 unlabelled = len(some) * (sets[number].kind == "unlabelled")

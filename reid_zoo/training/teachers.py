@@ -8,8 +8,11 @@ import torch.nn.functional as F
 
 from reid_zoo.networks.config import identity_of
 from reid_zoo.networks.reid import ReIDModel
+from reid_zoo.runtime.batching import on_each_core
 from reid_zoo.runtime.routes import routed
 from reid_zoo.zoo.loading import load_reid
+
+CROPS_A_CORE = 8  # at a time, since the int8 loops use one core each
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,12 @@ class LoadedTeacher:
 
     def __call__(self, images: torch.Tensor) -> torch.Tensor:
         """RGB in [0, 255], (N, 3, H, W) of any size, to embeddings of unit length."""
+        if not self.routes:
+            return self._embedded(images)
+        with self.model.inference():  # entered here too, or the threads would switch the model's mode under each other
+            return torch.cat(list(on_each_core(self._embedded, images.split(CROPS_A_CORE))))
+
+    def _embedded(self, images: torch.Tensor) -> torch.Tensor:
         model, device = self.model, images.device
         with torch.autocast(device.type, enabled=device.type != "cpu" and torch.is_autocast_enabled(device.type)):
             shrinks = images.shape[2] > model.input_size[0]

@@ -113,7 +113,7 @@ class IDEModule(EmbeddingModule):
 
     def initialise(self) -> None:
         if self.start_from is not None:
-            return self.begin_with(self._pruned(load(self.start_from, device="cpu")), self.start_from)
+            return self.begin_with(self._pruned(load(self.start_from, device=self.device)), self.start_from)
         source = None if self.distillation is None else self.distillation.teachers[0].model
         numbers = None if source is None else transfer_weights(source, self.backbone, self.teacher_blocks)
         if numbers is None:
@@ -143,7 +143,8 @@ class IDEModule(EmbeddingModule):
         sets = [part.fitting.train for part in self.data.parts if part.kind != "nobody"]
         spaced = (samples[:: 1 + len(samples) * len(sets) // PRUNING_CROPS] for samples in sets)
         paths = [sample.path for samples in spaced for sample in samples]
-        prune_mlps(start.backbone, self.backbone.mlp_width or 0, start.normalise(read_batch(paths, start.input_size)))
+        pixels = start.normalise(read_batch(paths, start.input_size).to(self.device))
+        prune_mlps(start.backbone, self.backbone.mlp_width or 0, pixels)
         return start
 
     def _note_blocks(self, numbers: list[int] | None) -> None:
