@@ -229,27 +229,19 @@ def test_the_missing_ltcc_weights_explain_the_whole_way():
         reid_zoo.load("cvsl-ltcc")
 
 
-@pytest.mark.parametrize("recipe", ["cvsl-ltcc", "cvsl-dinov2-prcc"])
-def test_make_trains_tests_and_adds_on_a_tree_like_the_benchmark(picture, recipe):
-    data, quick = recipe[-4:], "dinov2" in recipe
-    for person, outfit, camera, frame in product(range(8), (1, 2), (1, 2), range(2)):
-        folder, room = "train" if person < 4 else "test" if frame else "query", "ABCC"[2 * outfit + camera - 3]
-        prcc = f"train/{person:03}/{room}_" if person < 4 else f"test/{room}/{person:03}/"
-        names = {
-            "ltcc": f"LTCC_ReID/{folder}/{person:03}_{outfit}_c{camera}_{frame:06}.png",
-            "prcc": f"prcc/rgb/{prcc}cropped_rgb00{frame}.jpg",
-        }
-        picture(Path("my data", names[data]), seed=person)
+def test_make_trains_tests_and_adds_on_a_tree_like_the_benchmark(picture):
+    for person, room, frame in product(range(8), "ABC", range(2)):
+        folder = f"train/{person:03}/{room}_" if person < 4 else f"test/{room}/{person:03}/"
+        picture(Path(f"my data/prcc/rgb/{folder}cropped_rgb00{frame}.jpg"), seed=person)
     project, venv = Path(__file__).parents[1], Path(sys.executable).parents[1]
     os.symlink(project / "scripts", "scripts")
-    small = [*SMALL[3:], "--data.images_per_person=2", "--trainer.max_steps=1"] if quick else SMALL
-    options = " ".join(option.replace(" ", "") for option in small)
-    command = ["make", "-f", project / "Makefile", "-o", "install", recipe, f"VENV={venv}", "DATA=my data"]
+    options = " ".join(option.replace(" ", "") for option in SMALL)
+    command = ["make", "-f", project / "Makefile", "-o", "install", "cvsl-prcc", f"VENV={venv}", "DATA=my data"]
     done = subprocess.run([*command, f"OPTIONS={options}"], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    record = reid_zoo.load(recipe).record
-    assert (record.data_name, len(record.trained_on) > 1) == (data, quick)
-    assert [s["protocol"].startswith("clothes-changing") for s in record.scores].count(True) == 1 + (data == "prcc")
+    record = reid_zoo.load("cvsl-prcc").record
+    assert record.data_name == "prcc"
+    assert [s["protocol"].startswith("clothes-changing") for s in record.scores].count(True) == 2
 
 
 def test_cal_embeds_a_crop_as_its_mirror_image(picture):

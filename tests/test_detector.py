@@ -36,9 +36,14 @@ def finds(found, truth):
     return len(found) == len(truth) and (box_iou(truth.boxes, found.boxes).max(axis=1) > 0.25).all()
 
 
-@pytest.mark.parametrize("precision", ["auto", "float32", "bfloat16"])
-def test_it_takes_paths_images_and_arrays(precision):
-    detector, (frame, truth) = reid_zoo.load("detector", precision=precision), two_people()
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_it_detects_in_floats(precision):
+    frame, truth = two_people()
+    assert finds(reid_zoo.load("detector", precision=precision).detect(frame), truth)
+
+
+def test_it_takes_paths_images_and_arrays(detector):
+    frame, truth = two_people()
     Image.fromarray(frame).save("a.png")
     found = detector.detect(frame)
     assert finds(found, truth)

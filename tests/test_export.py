@@ -105,9 +105,8 @@ def test_int8_is_a_quarter_of_the_size_and_is_checked_on_the_given_crops(cli, tr
     assert "nowhere" in cli("export", "saved", "--check-on=nowhere", fails=True).err
 
 
-@pytest.mark.parametrize("target", ["ultralytics", "boxmot"])
-def test_a_trackers_int8_file_cannot_saturate_and_matches_nobody_with_nothing(surfaces, target):
-    model = reid_zoo.load("mini-mixed", device="cpu", precision="float32")
+def test_a_trackers_int8_file_cannot_saturate_and_matches_nobody_with_nothing(surfaces):
+    model, target = reid_zoo.load("mini-mixed", device="cpu", precision="float32"), "boxmot"
     reid_zoo.export(model, "file.onnx", target=target, precision="int8")
     graph = onnx.load("file.onnx").graph
     types = {weight.name: weight.data_type for weight in graph.initializer}

@@ -18,7 +18,8 @@ from reid_zoo.training.threshold import inherit_threshold
 TUNED = Path("runs/dinov2-folder/version_0/model")
 
 
-def test_the_default_tuned_on_all_of_nine_people_identifies_and_tracks_at_once(cli):
+def test_the_default_tuned_on_all_of_nine_people_identifies_and_tracks_at_once(cli, monkeypatch):
+    monkeypatch.setattr("reid_zoo.training.threshold.STAND_INS", 60)
     for sample in Synthetic(people=18, frames=2).current.train:
         if sample.outfit == "0":
             Path("people", sample.person).mkdir(parents=True, exist_ok=True)

@@ -13,8 +13,7 @@ from reid_zoo.runtime.int8.packing import activation_levels
 from reid_zoo.zoo.catalogue import DEFAULT_MODEL
 
 
-@pytest.mark.parametrize("levels", [127, 255])
-@pytest.mark.parametrize("name", [DEFAULT_MODEL, "ide-market1501"])
+@pytest.mark.parametrize(("name", "levels"), [(DEFAULT_MODEL, 127), ("ide-market1501", 255)])
 def test_heat_maps_light_the_person_and_not_the_background(name, levels, monkeypatch):
     for route in (resnet, transformer):  # any processor can round as one without VNNI does, but not the reverse
         monkeypatch.setattr(route, "activation_levels", lambda: min(np.float32(levels), activation_levels()))

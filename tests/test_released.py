@@ -11,6 +11,9 @@ from footage import filmed, route
 import reid_zoo
 from reid_zoo.data.keypoints import read_keypoints
 from reid_zoo.data.scene import Walk, scene
+from reid_zoo.files import packaged
+from reid_zoo.storage.layout import checkpoints_in
+from reid_zoo.zoo.catalogue import READY_MADE
 
 RELEASED = Path(__file__).with_name("released")
 CROPS = [str(RELEASED / f"{number}.png") for number in range(3)]  # rendered people
@@ -25,7 +28,7 @@ def assert_as_stored(embeddings, name):
     torch.testing.assert_close(embeddings @ waves, torch.tensor(STORED[name]), atol=tolerance, rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", sorted({*reid_zoo.list_models(pretrained=True)} - {"detector"}))
+@pytest.mark.parametrize("name", sorted({*checkpoints_in(packaged("checkpoints")), *READY_MADE} - {"detector"}))
 def test_shipped_models_embed_as_they_did(name):
     assert_as_stored(reid_zoo.load(name, precision="float32", device="cpu").embed(CROPS), name)
 
