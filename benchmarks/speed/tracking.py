@@ -48,7 +48,7 @@ def empty(seconds, rate):
 
 def decoded(video):
     with av.open(video) as container:
-        (stream := container.streams.video[0]).thread_type = "AUTO"
+        (stream := container.streams.video[0]).codec_context.thread_type = "AUTO"
         every = round(stream.average_rate / FPS)
         yield from islice(container.decode(stream), 0, None, every)
 
