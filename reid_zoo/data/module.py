@@ -128,8 +128,8 @@ class ReIDDataModule(LightningDataModule):
         people = len(people_in(samples))
         if people < MIN_PEOPLE:
             raise ValueError(
-                f"Training needs {MIN_PEOPLE} people, but {self.root} has {people} besides its test people. "
-                "For your own data, test_fraction 0 trains on everybody."
+                f"Training needs {MIN_PEOPLE} people, but {self.root or self.name} has {people} besides its test "
+                "people. For your own data, test_fraction 0 trains on everybody."
             )
         wanted = min(round(people * self.val_fraction), people - MIN_PEOPLE)
         held_back = shuffled(matchable_people(samples), "validation")[:wanted]
