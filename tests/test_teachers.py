@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,18 @@ def test_targets_are_computed_once_and_serve_on_another_machine(people_folder, t
     assert embed_crops(copy, augmentation=CHANGES) == 24
     shutil.copy("copy/person 0/0.png", "copy/person 1/0.png")
     assert embed_crops(copy) == 24
+
+
+def test_sigterm_stops_a_run_that_is_still_asking_its_teacher(people_folder):
+    teacher, handler = reid_zoo.wrap(Spy(), (32, 16)), signal.getsignal(signal.SIGTERM)
+    teacher.network.seen.clear()
+    teacher.network.register_forward_hook(lambda *_: signal.raise_signal(signal.SIGTERM))
+    try:
+        with pytest.raises(SystemExit):
+            fit(IDEModule(**TINY, teacher=teacher, teacher_views=50), Unlabelled(people_folder()), 3)
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+    assert len(teacher.network.seen) == 1
 
 
 def test_a_run_on_fixed_views_resumes_exactly(cli, tiny):

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 import torch
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import nn
 
 from reid_zoo.data.augment import Augmentation
@@ -195,6 +196,8 @@ class EmbeddingModule(GradientModule):
             return self.transfer_batch_to_device(batch, self.device, 0)
 
         def shown(batch: TrainBatch) -> torch.Tensor:
+            if self.trainer.received_sigterm:  # Lightning would look only after the first step, perhaps in an hour
+                raise SIGTERMException
             return self._seen(on_device(batch)).images
 
         if self.teacher_views is not None:
