@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 CONSTRAINTS ?= constraints.txt
@@ -31,7 +31,7 @@ $(VENV)/oldest.txt: pyproject.toml
 	mkdir -p $(VENV)
 	$(PYTHON) scripts/lower_bounds.py > $@
 
-# Renew constraints.txt with the newest versions that pyproject.toml allows. Use the oldest Python that it allows.
+# Renew constraints.txt with the newest versions that pyproject.toml allows.
 constraints:
 	rm -rf $(VENV)/newest
 	$(MAKE) install VENV=$(VENV)/newest CONSTRAINTS=/dev/null

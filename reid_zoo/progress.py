@@ -1,15 +1,12 @@
 """Progress bars, on standard error and only in a terminal."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import track
 
-T = TypeVar("T")
 
-
-def progress_bar(steps: Iterable[T], total: int, description: str, *, show: bool = True) -> Iterator[T]:
+def progress_bar[T](steps: Iterable[T], total: int, description: str, *, show: bool = True) -> Iterator[T]:
     console = Console(stderr=True)
     if show and console.is_terminal:
         return iter(track(steps, description, total=total, console=console, transient=True))

@@ -51,7 +51,7 @@ def test_batches_hold_each_kind_by_its_share_and_processes_divide_them(seed):
     sets = [[Sample("", str(n % 6)) for n in range(rng.randint(200, 900))] for _ in kinds]
     owner = [number for number, samples in enumerate(sets) for _ in samples]
     people = [sample.person for samples in sets for sample in samples]
-    parts = list(map(Part, sets, kinds, shares))
+    parts = list(map(Part, sets, kinds, shares, strict=True))
     sampler = MixedSampler(parts, 16, 2, seed=seed)
     batches = list(sampler)
     assert (sampler.unlabelled, sampler.nobody) == (18, 2)

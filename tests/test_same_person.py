@@ -45,7 +45,7 @@ def test_strangers_are_named_no_more_often_than_promised(model, names, entries, 
     gallery.add([str(n // entries) for n in range(names * entries)], crowd.crops(known, entries).flatten(0, 1))
     assert named(gallery.identify(crowd.crops(crowd.people(1000))[:, 0], false_accepts=rate)) < 2 * rate
     found = gallery.identify(crowd.crops(known)[:, 0], false_accepts=rate)
-    assert sum(map(str.__eq__, found, gallery.names)) >= 0.9 * names
+    assert sum(map(str.__eq__, found, gallery.names, strict=True)) >= 0.9 * names
 
 
 def test_the_rate_holds_for_tracks(model):

@@ -280,7 +280,8 @@ def test_a_killed_writer_loses_nothing_and_readers_work_beside_it(site, quick, s
         assert set(before) <= set(seen) <= set(before := reid_zoo.Site("site", quick).visits)
     write()
     site.write()
-    assert (len(site.visits), len(table("site/visits.csv")), list(Path("site").glob(".partial*"))) == (16, 16, [])
+    drafts = list(Path("site").glob(".partial*/new"))  # a scratch folder without one stays for a minute
+    assert (len(site.visits), len(table("site/visits.csv")), drafts) == (16, 16, [])
 
 
 def test_a_full_disk_loses_nothing(site):

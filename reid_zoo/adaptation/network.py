@@ -66,7 +66,7 @@ class Adapted(ReIDModel):
         """The text map is that of `base`, so a text stresses again what the embeddings play down."""
         return attenuated(super().embed_text(texts), self.axes.cpu(), 1 - 1 / (1 - self.cuts.cpu()))
 
-    def for_camera(self, camera: str | None) -> "Adapted":
+    def for_camera(self, camera: str | None) -> Adapted:
         if camera is None:
             return self
         if camera not in self.cameras:
@@ -78,7 +78,7 @@ class Adapted(ReIDModel):
         view.threshold, view.record = self.threshold, self.record  # which `calibrate` may have replaced
         return view
 
-    def _view(self, row: int) -> "Adapted":
+    def _view(self, row: int) -> Adapted:
         """A model that knows only this camera. It shares all other weights."""
         own = {id(tensor) for tensor in statistics_of(self.base)}
         shared = {id(tensor): tensor for tensor in (*self.parameters(), *self.buffers()) if id(tensor) not in own}

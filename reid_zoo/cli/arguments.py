@@ -65,7 +65,7 @@ def model_and_gallery(
     return network, Gallery.of(saved, network)
 
 
-def site_at(folder: StrPath | None, model: str | ReIDModel | None, device: str | None, precision: str) -> "Site":
+def site_at(folder: StrPath | None, model: str | ReIDModel | None, device: str | None, precision: str) -> Site:
     """One that exists finds its own model, unless one is named."""
     from reid_zoo.site.site import Site
 

@@ -1,6 +1,5 @@
 """The `reid-zoo` command. Nothing heavy is imported until a command needs it."""
 
-import atexit
 import gc
 import logging
 import os
@@ -18,7 +17,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logging.getLogger("reid_zoo").setLevel(logging.INFO)
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages: torch spends less time in page faults
     gc.set_threshold(100_000)  # importing torch makes a million objects that all stay, and Python would comb them often
-    atexit.register(gc.freeze)
     try:
         arguments, files = without_imports(arguments)
         for file in files:

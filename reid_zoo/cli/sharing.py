@@ -24,7 +24,7 @@ def download(source: str, name: str | None, overwrite: bool) -> None:
     folder = hub.download(address)
     try:
         checkpoint.read(folder)
-    except (ValueError, FileNotFoundError):  # the cache may hold a damaged copy
+    except ValueError, FileNotFoundError:  # the cache may hold a damaged copy
         folder = hub.download(address, afresh=True)
     add(str(folder), name or address.partition("@")[0].rpartition("/")[2], overwrite)
 

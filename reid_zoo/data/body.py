@@ -41,7 +41,7 @@ class Body(NamedTuple):
         )
 
     @classmethod
-    def joined(cls, bodies: Iterable["Body"]) -> Self:
+    def joined(cls, bodies: Iterable[Body]) -> Self:
         parts = zip(cls.unknown(0), *bodies, strict=True)
         return cls(*(torch.cat([batch.float().cpu() for batch in part]) for part in parts))
 
@@ -55,13 +55,13 @@ class Body(NamedTuple):
         """One row of float16 a crop."""
         return torch.cat([part[..., None].flatten(1) for part in self], dim=1).half()
 
-    def rows(self, index: torch.Tensor | slice | list[int]) -> "Body":
+    def rows(self, index: torch.Tensor | slice | list[int]) -> Body:
         return Body(*(part[index] for part in self))
 
-    def to(self, device: torch.device) -> "Body":
+    def to(self, device: torch.device) -> Body:
         return Body(*(part.to(device) for part in self))
 
-    def warped(self, geometry: torch.Tensor) -> "Body":
+    def warped(self, geometry: torch.Tensor) -> Body:
         """After `warp` has applied `geometry` to the images. A joint that has left the crop has no confidence."""
         scale, shift = geometry.diagonal(dim1=1, dim2=2)[:, None], geometry[:, None, :, 2]
         mirrored = scale[:, :, 0] < 0

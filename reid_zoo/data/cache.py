@@ -96,7 +96,7 @@ def _is_current(slot: Path) -> bool:
         return all(
             os.stat(folder).st_mtime_ns == time for folder, time in json.loads((slot / SOURCES).read_bytes()).items()
         )
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

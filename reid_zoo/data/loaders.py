@@ -51,7 +51,7 @@ class TrainBatch(NamedTuple):
         """The rows that show somebody."""
         return slice(len(self.images) - self.nobody)
 
-    def augmented(self, augmentation: Augmentation) -> "TrainBatch":
+    def augmented(self, augmentation: Augmentation) -> TrainBatch:
         """The batch with augmented float32 images, and bodies that have moved with them."""
         if self.body is not None and augmentation.reframes:
             raise ValueError("Joints cannot follow tilt, upper_body or loose_box. Put those in student_augmentation.")
@@ -62,7 +62,7 @@ class TrainBatch(NamedTuple):
         body = None if self.body is None else self.body.warped(geometry)
         return self._replace(images=augmentation(images, geometry), body=body)
 
-    def labelled(self) -> "TrainBatch":
+    def labelled(self) -> TrainBatch:
         count = len(self.images) - self.unlabelled - self.nobody
         body = None if self.body is None else self.body.rows(slice(count))
         return TrainBatch(
@@ -158,4 +158,4 @@ class ImageLoader:
 
     def __iter__(self) -> Iterator[ImageBatch]:
         batches = ([self.paths[row] for row in rows.tolist()] for rows in self.rows)
-        return map(ImageBatch, read_batches(batches, self.size), self.rows)
+        return map(ImageBatch, read_batches(batches, self.size), self.rows, strict=True)

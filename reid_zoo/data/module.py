@@ -90,7 +90,7 @@ class ReIDDataModule(LightningDataModule):
         return "labelled" if self.labels else "unlabelled"
 
     @cached_property
-    def parts(self) -> Sequence["ReIDDataModule"]:
+    def parts(self) -> Sequence[ReIDDataModule]:
         """The sets that it trains on, in the order of `fitting.train`."""
         return [self]
 

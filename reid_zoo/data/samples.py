@@ -5,11 +5,10 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 Setting = Literal["general", "clothes-changing", "same-clothes"]
 Kind = Literal["labelled", "unlabelled", "nobody"]  # what a training set shows, in the order of a batch
-Key = TypeVar("Key", bound=Hashable)
 
 JUNK = "-1"  # the person of a crop that shows nobody in particular
 MAX_QUERIES = 5000
@@ -47,7 +46,7 @@ class Split:
     protocols: Sequence[Protocol]
 
 
-def grouped(samples: Iterable[Sample], key: Callable[[Sample], Key]) -> dict[Key, list[Sample]]:
+def grouped[Key: Hashable](samples: Iterable[Sample], key: Callable[[Sample], Key]) -> dict[Key, list[Sample]]:
     groups = defaultdict(list)
     for sample in samples:
         groups[key(sample)].append(sample)
@@ -82,7 +81,7 @@ def shuffled(names: Iterable[str], seed: int | str) -> list[str]:
     return sorted(names, key=lambda name: hashlib.sha256(ascii(f"{seed}/{name}").encode()).digest())
 
 
-def numbered(labels: Iterable[Key], numbers: dict[Key, int] | None = None) -> list[int]:
+def numbered[Key: Hashable](labels: Iterable[Key], numbers: dict[Key, int] | None = None) -> list[int]:
     """Number the distinct labels from 0 in order of appearance, going on from `numbers`, which gains them."""
     known = {} if numbers is None else numbers
     return [known.setdefault(label, len(known)) for label in labels]

@@ -152,7 +152,7 @@ class _Codes:
     @classmethod
     def if_given(
         cls, kind: str, query: Labels | None, gallery: Labels | None, counts: tuple[int, int]
-    ) -> "_Codes | None":
+    ) -> _Codes | None:
         if query is None and gallery is None:
             return None
         if query is None or gallery is None:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,7 +15,6 @@ from PIL import Image
 from reid_zoo.files import StrPath
 from reid_zoo.io.images import EXPECTED, Colour, OneImage, Size, find_images, in_rgb, read_image
 
-T = TypeVar("T")
 Images = OneImage | Iterable[OneImage] | torch.Tensor
 
 log = logging.getLogger(__name__)
@@ -55,7 +53,7 @@ def read_batches(batches: Iterable[Sequence[OneImage]], size: Size) -> Iterator[
         yield from map(_stacked, prefetched(jobs, 1))
 
 
-def prefetched(jobs: Iterable[T], count: int) -> Iterator[T]:
+def prefetched[T](jobs: Iterable[T], count: int) -> Iterator[T]:
     """Yield each job only once `count` more have been drawn, which starts them."""
     waiting: deque[T] = deque()
     for job in jobs:

@@ -54,7 +54,7 @@ class Stream:
         self._waiting: deque[Frame] = deque(maxlen=max(1, round(BACKLOG * fps)))
         self._thread = threading.Thread(target=self._read, daemon=True)
 
-    def __enter__(self) -> "Stream":
+    def __enter__(self) -> Stream:
         self._thread.start()
         return self
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import nn
@@ -22,8 +22,6 @@ from reid_zoo.storage.record import Record
 
 MAX_SIDE = 2048
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-T = TypeVar("T")
 
 
 class ZooModel(nn.Module):
@@ -105,7 +103,7 @@ class ZooModel(nn.Module):
         """The crops as `forward` takes them."""
         return batching.batches(crops, self.input_size, self.pixel_mean.device, batch_size, progress)
 
-    def map_batches(
+    def map_batches[T](
         self, function: Callable[[torch.Tensor], T], crops: Sequence[OneImage], batch_size: int, progress: bool
     ) -> Iterator[T]:
         """Apply a function of this model to `batches`, in its precision. Call it within `inference`."""

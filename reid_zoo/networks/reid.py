@@ -45,7 +45,7 @@ class ReIDModel(ZooModel):
         """RGB in [0, 255], (N, 3, *input_size), to embeddings (N, D)."""
         return self.encode(self.normalise(images))
 
-    def embedder(self) -> "ReIDModel":
+    def embedder(self) -> ReIDModel:
         return self
 
     def embed(
@@ -164,7 +164,7 @@ class ReIDModel(ZooModel):
         within = (part.shape_evidence(paths) for part in self.children() if isinstance(part, ReIDModel))
         return next(filter(None, within), None)
 
-    def for_camera(self, camera: str | None) -> "ReIDModel":
+    def for_camera(self, camera: str | None) -> ReIDModel:
         """What embeds that camera's crops."""
         if camera is not None:
             raise ValueError(f"The model knows no camera {camera!r}, nor any other. `adapt` makes one that does.")
@@ -176,7 +176,7 @@ class ReIDModel(ZooModel):
             return cameras_below(source, list(map(str, crops)), self.cameras)
         return [None] * len(crops)
 
-    def adapt(self, folder: StrPath, *, skip_unreadable: bool = False, progress: bool = False) -> "ReIDModel":
+    def adapt(self, folder: StrPath, *, skip_unreadable: bool = False, progress: bool = False) -> ReIDModel:
         """A new model for the cameras of `folder`/<camera>/[<track>/]<crops>, learnt without labels."""
         from reid_zoo.adaptation.fitting import adapt  # it is built on this class
 

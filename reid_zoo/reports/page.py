@@ -48,7 +48,7 @@ def is_page(file: Path) -> bool:
 def _thumbnail(path: str) -> str:
     try:
         image = read_image(path)
-    except (OSError, ValueError):  # a saved gallery outlives its files
+    except OSError, ValueError:  # a saved gallery outlives its files
         return ""
     return _inline(image, "jpeg")
 

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import torch
 
@@ -14,9 +13,6 @@ from reid_zoo.io.batches import in_batches, opened, prefetched, read_batch, read
 from reid_zoo.io.images import OneImage, Size
 from reid_zoo.progress import progress_bar
 from reid_zoo.runtime.routes import Routes, routed
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 PIXELS_AT_ONCE = 150_000  # more would leave a core's cache
 
@@ -29,7 +25,7 @@ def batches(
     return (batch.to(device) for batch in pixels)
 
 
-def map_by_core(
+def map_by_core[T](
     function: Callable[[torch.Tensor], T],
     routes: Routes,
     crops: Sequence[OneImage],
@@ -53,7 +49,7 @@ def map_by_core(
     return (job.result() for job in prefetched(jobs, 2 * cores))
 
 
-def on_each_core(function: Callable[[S], T], jobs: Sequence[S]) -> Iterator[T]:
+def on_each_core[S, T](function: Callable[[S], T], jobs: Sequence[S]) -> Iterator[T]:
     """Each core takes one job at a time. A lone job gets them all."""
     return _workers(torch.get_num_threads(), os.getpid()).map(function, jobs) if len(jobs) > 1 else map(function, jobs)
 

@@ -76,5 +76,5 @@ def describe(device: torch.device, processes: int) -> str:
     if device.type == "cuda":
         return f"{processes} x {torch.cuda.get_device_name(device)}"
     if device.type == "cpu":
-        return f"{os.cpu_count()} {platform.machine()} CPU cores ({torch.backends.cpu.get_cpu_capability()})"
+        return f"{os.process_cpu_count()} {platform.machine()} CPU cores ({torch.backends.cpu.get_cpu_capability()})"
     return f"{processes} x {device.type}"

@@ -188,8 +188,8 @@ class Gallery:
         return gallery
 
     def rebuild(
-        self: "Gallery | StrPath", model: ZooModel, *, skip_missing: bool = False, progress: bool = False
-    ) -> "Gallery":
+        self: Gallery | StrPath, model: ZooModel, *, skip_missing: bool = False, progress: bool = False
+    ) -> Gallery:
         """A new gallery, in which `model` has embedded the entries' files again. This one stays as it is.
 
         `Gallery.rebuild(file, model)` does that for a saved gallery, without the weights that built it.

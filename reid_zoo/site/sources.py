@@ -52,7 +52,7 @@ def paired(named: Sequence[tuple[str, StrPath]], detections: Sources | None, sta
         else _by_name(detections, named)
     )
     starts = [None if moment is None else seconds_of(moment) for moment in _starts(start, cameras)]
-    return list(map(Source, cameras, (video for _, video in named), files, starts))
+    return list(map(Source, cameras, (video for _, video in named), files, starts, strict=True))
 
 
 def seconds_of(moment: Moment) -> float:

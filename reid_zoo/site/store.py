@@ -52,7 +52,7 @@ class Database:
                 yield connection
 
     @contextmanager
-    def transaction(self, *, write: bool = False) -> Iterator["Store"]:
+    def transaction(self, *, write: bool = False) -> Iterator[Store]:
         """A reader sees one state throughout. Writers take turns, and leave all of their changes or none."""
         with self.connection() as connection, connection:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -107,7 +107,7 @@ class Store:
             Visit(n, camera, shown(start, clocked), shown(end, clocked)) for n, camera, clocked, start, end in joined
         ]
 
-    def add_recording(self, recording: "Recording", start: float | None, **origin: Any) -> int:
+    def add_recording(self, recording: Recording, start: float | None, **origin: Any) -> int:
         """`start` is by the clock. Without one, it goes on where its camera's last recording ended."""
         last = self.rows("SELECT * FROM recordings WHERE camera = ? ORDER BY id DESC LIMIT 1", recording.camera)
         clocked, before = start is not None, last[0]["frames_before"] + last[0]["frames"] if last else 0
@@ -119,7 +119,7 @@ class Store:
         self.time_recording(number, recording)
         return number
 
-    def time_recording(self, number: int, recording: "Recording") -> None:
+    def time_recording(self, number: int, recording: Recording) -> None:
         """A stream's grows, so this may come again."""
         times = np.asarray(recording.times, np.float64)
         length = times[-1] + (np.median(np.diff(times)) if len(times) > 1 else 1)

@@ -79,7 +79,7 @@ def _explained(address: str) -> Iterator[None]:
         yield
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
         raise FileNotFoundError(f"The Hub has no {address}, or it is private and needs `hf auth login`.") from error
-    except (ValueError, FileExistsError):
+    except ValueError, FileExistsError:
         raise
     except Exception as error:  # the client passes on whatever its HTTP library raises, and changes that library
         raise OSError(f"The Hub failed on {address}: {error}") from error

@@ -32,14 +32,14 @@ class Record:
         """The latest training data, as a model's name states it."""
         return self.trained_on[-1].get("part_of", self.trained_on[-1]["name"]) if self.trained_on else None
 
-    def inherit(self, other: "Record") -> None:
+    def inherit(self, other: Record) -> None:
         """Take on all that another model has learnt from: it must not be tested on, and its terms apply."""
         for part in ("trained_on", "teachers", "outside"):
             own = getattr(self, part)
             own += [entry for entry in getattr(other, part) if entry not in own]
         self._note(other.unlabelled.split())
 
-    def note_teacher(self, name: str, teacher: "Record") -> None:
+    def note_teacher(self, name: str, teacher: Record) -> None:
         self.inherit(teacher)
         self.inherit(Record(teachers=[name]))
 

@@ -62,7 +62,7 @@ def opened(file: Path) -> Iterator[sqlite3.Connection]:
     )
     try:
         address = f"{file.absolute().as_uri()}?{mode}"
-        with closing(sqlite3.connect(address, PATIENCE, isolation_level=None, uri=True)) as connection:
+        with closing(sqlite3.connect(address, timeout=PATIENCE, isolation_level=None, uri=True)) as connection:
             if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION:
                 raise ValueError(f"{file} is not a site of reid_zoo.")
             require_format(file, connection.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION)

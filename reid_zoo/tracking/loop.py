@@ -105,7 +105,7 @@ def embed_crops(model: ReIDModel, pictures: Sequence[OneImage]) -> list[Embedded
     if model.marks_nobody:  # whether it is somebody after all shows only later, so each keeps its look
         rows[:, -1] = 1e-6
         rows = F.normalize(rows)
-    return list(map(EmbeddedCrop, rows.numpy(), nobody))
+    return list(map(EmbeddedCrop, rows.numpy(), nobody, strict=True))
 
 
 def in_batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:

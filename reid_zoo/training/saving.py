@@ -18,4 +18,4 @@ class AtomicCheckpoints(TorchCheckpointIO):
             return super().save_checkpoint(checkpoint, path, storage_options)
         torch.save(checkpoint, content := io.BytesIO())  # to a file, it would hide a full disk in a RuntimeError
         with atomic(path, overwrite=True) as draft:
-            draft.write_bytes(content.getbuffer())
+            draft.write_bytes(content.getvalue())

@@ -60,7 +60,7 @@ def cache_targets(
 def _all_cores(wanted: bool) -> Iterator[None]:
     """Launchers give each process one thread, but the others only wait for the one that fills the cache."""
     before = torch.get_num_threads()
-    torch.set_num_threads(max(before, math.ceil((os.cpu_count() or 1) / 2)) if wanted else before)
+    torch.set_num_threads(max(before, math.ceil((os.process_cpu_count() or 1) / 2)) if wanted else before)
     try:
         yield
     finally:

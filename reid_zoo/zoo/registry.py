@@ -1,6 +1,6 @@
 """Adding to the zoo from outside the package."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 
@@ -8,10 +8,8 @@ from reid_zoo.networks.architectures import ARCHITECTURES
 from reid_zoo.networks.backbone import OWN_BACKBONES
 from reid_zoo.networks.base import ZooModel
 
-Class = TypeVar("Class", bound=type)
 
-
-def register(added: Class) -> Class:
+def register[Class: type](added: Class) -> Class:
     """Make a class of yours known by name, to recipes, commands and checkpoints. Use it as a decorator.
 
     A `ReIDModel` goes by its `architecture`, and a `Benchmark` by its `name`. Any other torch module is a backbone,

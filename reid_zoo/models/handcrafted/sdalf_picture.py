@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from reid_zoo.models.handcrafted.sdalf import Description
 
 
-def drawn(rgb: np.ndarray, found: "Description", space: ColourSpace) -> Image.Image:
+def drawn(rgb: np.ndarray, found: Description, space: ColourSpace) -> Image.Image:
     figure = Figure((8, 3.4), layout="constrained")
     panels = figure.subplot_mosaic([["Axes", "WH, torso", "MSCR", "RHSP"], ["Axes", "WH, legs", "MSCR", "RHSP"]])
     for title, panel in panels.items():

@@ -78,7 +78,7 @@ class Pose(ZooModel):
     ) -> torch.Tensor:
         return self.embedder().embed(images, color=color, batch_size=batch_size, progress=progress)
 
-    def embedder(self) -> "Posture":
+    def embedder(self) -> Posture:
         return Posture(self)
 
     def locate(self, images: torch.Tensor) -> Body:

@@ -69,7 +69,7 @@ def operators_work() -> bool:
     try:
         products = packed(layer).times(maps.flatten(0, 2)), convolved(maps, layer, torch.ones(64))
         return all(bool((product.round() == 64).all()) for product in products)
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
 
 

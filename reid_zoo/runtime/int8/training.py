@@ -40,7 +40,7 @@ def _products_are_exact() -> bool:
     largest = torch.full((1, 64, 64), LARGEST, dtype=torch.int8)
     try:
         return bool((_times(largest, largest[0]) == 64 * LARGEST**2).all())
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
 
 

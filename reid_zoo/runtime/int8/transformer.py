@@ -10,10 +10,10 @@ from torch import nn
 from reid_zoo.runtime.int8 import kernels
 from reid_zoo.runtime.int8.packing import activation_levels, packed, sample_of, stamp_of
 
-_prepared: WeakKeyDictionary[nn.Module, "Transformer"] = WeakKeyDictionary()
+_prepared: WeakKeyDictionary[nn.Module, Transformer] = WeakKeyDictionary()
 
 
-def transformer(network: nn.Module) -> "Transformer":
+def transformer(network: nn.Module) -> Transformer:
     """Kept until a weight changes, since to prepare one takes a tenth as long as to embed a crop."""
     if network not in _prepared or not _prepared[network].is_current(network):
         _prepared[network] = Transformer(network)
