@@ -247,6 +247,7 @@ def test_a_checkpoint_of_the_first_release_is_replaced_and_its_card_kept(model):
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda sent: sent.name)
 def test_a_save_stopped_at_any_move_never_mixes_and_loses_nothing(sent):
     def stopped(moves):
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
         after_renames(moves, lambda: signal.raise_signal(sent))
         try:
             save(SECOND)
